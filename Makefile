@@ -1,0 +1,41 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+LDFLAGS := -X github.com/nightjar-run/nightjar/internal/app.version=$(VERSION)
+TOOLS := $(CURDIR)/.tools
+LINT := $(TOOLS)/golangci-lint-v2.15.0
+SQLC := $(TOOLS)/sqlc-v1.31.1
+
+.PHONY: build demo servers test soak lint generate clean
+
+build:
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+demo: build
+	@bin/nightjar demo
+
+servers:
+	@internal/devstack/get-servers.sh >/dev/null
+
+# The tests spend much of their time waiting for leases, so more run at once than there are cores.
+test: servers
+	go test -parallel 6 -timeout 30m $(TESTFLAGS) ./...
+
+soak: servers
+	go test -tags soak -run TestSoak -v -timeout 3h ./test -args $(SOAKFLAGS)
+
+lint: $(LINT)
+	go vet -tags soak ./...
+	$(LINT) run
+
+generate: $(SQLC)
+	$(SQLC) generate
+
+clean:
+	rm -rf bin dist $(TOOLS)
+
+$(LINT):
+	GOBIN=$(TOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+	mv $(TOOLS)/golangci-lint $@
+
+$(SQLC):
+	GOBIN=$(TOOLS) go install github.com/sqlc-dev/sqlc/cmd/sqlc@v1.31.1
+	mv $(TOOLS)/sqlc $@

@@ -1,0 +1,16 @@
+// Command cleanup runs one cleanup job.
+package main
+
+import (
+	"github.com/nightjar-run/nightjar/internal/app"
+	"github.com/nightjar-run/nightjar/internal/operator"
+)
+
+type flags struct {
+	app.Flags
+	operator.Cleanup
+}
+
+func main() {
+	app.Main("cleanup", "Open or find a job's latest run, remove its expired rows and publish its reports.", &flags{})
+}

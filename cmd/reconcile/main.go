@@ -1,0 +1,16 @@
+// Command reconcile runs one reconcile job.
+package main
+
+import (
+	"github.com/nightjar-run/nightjar/internal/app"
+	"github.com/nightjar-run/nightjar/internal/operator"
+)
+
+type flags struct {
+	app.Flags
+	operator.Reconcile
+}
+
+func main() {
+	app.Main("reconcile", "Compare payments with the provider's records, for the latest night and any that were missed.", &flags{})
+}

@@ -1,0 +1,102 @@
+package app
+
+import (
+	"os"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+)
+
+// foldFor is how long repeats of an event are counted before one is written again.
+const foldFor = 10 * time.Second
+
+// newLogger writes events to stderr: as JSON, unless a person is reading.
+func newLogger() *zap.Logger {
+	format := zapcore.EncoderConfig{
+		TimeKey: "time", LevelKey: "level", MessageKey: "event",
+		EncodeTime: zapcore.RFC3339NanoTimeEncoder, EncodeLevel: zapcore.LowercaseLevelEncoder,
+	}
+	encoder := zapcore.NewJSONEncoder(format)
+	if IsTerminal(os.Stderr) {
+		// The time wipes its line first, which a progress bar may be on.
+		format.EncodeTime, format.EncodeLevel = zapcore.TimeEncoderOfLayout("\r\x1b[K15:04:05"), zapcore.LowercaseColorLevelEncoder
+		format.ConsoleSeparator = " "
+		encoder = zapcore.NewConsoleEncoder(format)
+	}
+	core := zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zapcore.InfoLevel)
+	return zap.New(folder{core, &folds{byKind: map[[2]string]*fold{}}})
+}
+
+// folder keeps a bad night's log small. An event with a "class" field is written the first time, and after that once
+// in a while with the number of repeats that it stands for. Other events are always written.
+type folder struct {
+	zapcore.Core
+	*folds
+}
+
+type folds struct {
+	mu     sync.Mutex
+	byKind map[[2]string]*fold
+}
+
+type fold struct {
+	writtenAt time.Time
+	repeats   int
+	write     func(repeats int) error
+}
+
+func (f folder) With(fields []zapcore.Field) zapcore.Core {
+	return folder{f.Core.With(fields), f.folds}
+}
+
+func (f folder) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	return checked.AddCore(entry, f)
+}
+
+func (f folder) Write(entry zapcore.Entry, fields []zapcore.Field) error {
+	kind := [2]string{entry.Message}
+	for _, field := range fields {
+		if field.Key == "class" {
+			kind[1] = field.String
+		}
+	}
+	if kind[1] == "" {
+		return f.Core.Write(entry, fields)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	seen := f.byKind[kind]
+	if seen == nil {
+		f.byKind[kind] = &fold{writtenAt: entry.Time}
+		return f.Core.Write(entry, fields)
+	}
+	seen.repeats++
+	seen.write = func(repeats int) error { return f.Core.Write(entry, append(fields, zap.Int("repeats", repeats))) }
+	if entry.Time.Sub(seen.writtenAt) < foldFor {
+		return nil
+	}
+	return seen.flush(entry.Time)
+}
+
+func (f *fold) flush(now time.Time) error {
+	repeats := f.repeats
+	if f.writtenAt, f.repeats = now, 0; repeats == 0 {
+		return nil
+	}
+	return f.write(repeats)
+}
+
+// Sync writes out the repeats that have been counted so far.
+func (f folder) Sync() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for kind, seen := range f.byKind {
+		if err := seen.flush(time.Now()); err != nil {
+			return err
+		}
+		delete(f.byKind, kind)
+	}
+	return nil
+}

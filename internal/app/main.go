@@ -1,0 +1,73 @@
+// Package app is the start-up and the wiring that the commands share: flags, config, logger, signals, the pool and
+// exit codes. It decides which parts run together; the rules are in the packages below it.
+package app
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"go.uber.org/zap"
+	"golang.org/x/term"
+
+	"github.com/nightjar-run/nightjar/internal/exit"
+)
+
+// version is set by the linker in a release build.
+var version string
+
+// Version returns the release, or else the module version that Go recorded in this build.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}
+
+// Flags are those that every command takes.
+type Flags struct {
+	Config  string           `default:"nightjar.toml" env:"NIGHTJAR_CONFIG" help:"The config file." placeholder:"FILE"`
+	Version kong.VersionFlag `help:"Print the version."`
+}
+
+func (f *Flags) flags() *Flags { return f }
+
+// Command is a struct of flags that embeds Flags. It, or each of its subcommands, has a method
+// Run(context.Context, *App) error.
+type Command interface{ flags() *Flags }
+
+// Main runs a command and exits.
+func Main(name, description string, command Command) {
+	parser := kong.Must(command, kong.Name(name), kong.Description(description), kong.Vars{"version": name + " " + Version()},
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
+	parsed, err := parser.Parse(os.Args[1:])
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\nSee `%[1]s --help`.\n", name, err)
+		os.Exit(int(exit.BadUsage))
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal kills at once.
+	host, _ := os.Hostname()
+	a := &App{ConfigPath: command.flags().Config, Holder: fmt.Sprintf("%s@%s:%d", name, host, os.Getpid()), Log: newLogger()}
+	parsed.BindTo(ctx, (*context.Context)(nil))
+	err = parsed.Run(a)
+
+	code := exit.CodeOf(err)
+	_ = a.Log.Sync() // This writes out folded repeats; stderr itself cannot be synced.
+	switch {
+	case err == nil:
+	case name == "nightjar" || IsTerminal(os.Stderr):
+		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+	default:
+		a.Log.Error("failed", zap.Error(err), zap.Int("exit", int(code)))
+	}
+	os.Exit(int(code))
+}
+
+// IsTerminal reports whether a person is at the other end of f.
+func IsTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) } //nolint:gosec // Descriptors are small.

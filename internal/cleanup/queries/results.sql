@@ -1,0 +1,14 @@
+-- name: recipientsInsert :exec
+INSERT INTO nightjar.recipients (run_id, accounts, addresses, names, send_at)
+VALUES (@run_id, @accounts, @addresses, @names, @send_at);
+
+-- name: expiringInsert :exec
+INSERT INTO nightjar.page_results (run_id, outcome, accounts, labels)
+VALUES (@run_id, 'expiring', @accounts, ARRAY(SELECT nullif(label, '') FROM unnest(@labels::text[]) AS label));
+
+-- name: expiringDelete :exec
+DELETE FROM nightjar.page_results WHERE run_id = @run_id AND outcome = 'expiring';
+
+-- name: scratchDelete :exec
+WITH results AS (DELETE FROM nightjar.page_results p WHERE p.run_id = @run_id)
+DELETE FROM nightjar.recipients r WHERE r.run_id = @run_id;

@@ -1,0 +1,295 @@
+package cleanup
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/nightjar-run/nightjar/internal/backoff"
+	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/run"
+)
+
+const removePage run.PageKind = "remove"
+
+// batch is a remove page's input.
+type batch struct {
+	Keys keys `json:"keys"`
+	// Again marks rows that were locked the first time round.
+	Again    bool `json:"again,omitempty"`
+	TornDown bool `json:"torn_down,omitempty"`
+}
+
+func (b batch) of(k keys) batch {
+	b.Keys = k
+	return b
+}
+
+func (b batch) page(delay time.Duration) run.NewPage {
+	input, _ := json.Marshal(b) // Strings and flags always marshal.
+	return run.NewPage{Kind: removePage, Stage: run.Working, Input: input, Delay: delay}
+}
+
+// reason is why a row was kept.
+type reason string
+
+const (
+	keptLocked     reason = "locked"
+	keptReferenced reason = "referenced"
+	keptRefused    reason = "refused" // By a trigger, a constraint or a `before` statement.
+	keptTimeout    reason = "timeout"
+	keptTeardown   reason = "teardown"
+	keptRenewed    reason = "renewed_after_teardown"
+)
+
+// fate says what became of a page's rows. Any that it does not mention were spared.
+type fate struct {
+	removed int64
+	kept    map[reason]keys
+	later   []batch
+}
+
+var errSuppressed = errors.New("a trigger kept a row from changing")
+
+// remove works one page. If some row makes the whole transaction fail, a second one passes the rows on in smaller
+// pages, until that row is alone and can be kept.
+func (s statements) remove(ctx context.Context, task *run.Task) error {
+	var b batch
+	if err := json.Unmarshal(task.Input, &b); err != nil {
+		return err
+	}
+	if err := s.awaitReplicas(ctx); err != nil {
+		return err
+	}
+	size, settled := b.Keys.len(), map[reason]keys{}
+	if s.Teardown != nil && !b.TornDown {
+		var err error
+		if b.Keys, settled[keptTeardown], err = s.tearDown(ctx, b.Keys); err != nil {
+			return err
+		}
+		b.TornDown = true
+	}
+	commit := func(decide func(pgx.Tx, *fate) error) error {
+		return task.Commit(ctx, s.pageLimits(), func(tx pgx.Tx) (run.Result, error) {
+			f := fate{kept: maps.Clone(settled)}
+			if err := decide(tx, &f); err != nil {
+				return run.Result{}, err
+			}
+			return s.store(ctx, tx, task, size, f)
+		})
+	}
+	locked := false
+	err := commit(func(tx pgx.Tx, f *fate) error {
+		ours, err := s.lockRows(ctx, tx, b, f)
+		if err != nil {
+			return err
+		}
+		locked = true
+		return s.changeRows(ctx, tx, task.Run.ID, b.of(ours), f)
+	})
+	why := culprit(err)
+	// A lock on the whole table is no row's fault.
+	if why == "" || ctx.Err() != nil || !locked && why != keptTimeout {
+		return s.blame(s.changeSetting(), err)
+	}
+	return commit(func(tx pgx.Tx, f *fate) error { return s.divide(ctx, tx, b, why, err, f) })
+}
+
+// culprit returns the reason to keep a row for an error that one row can cause, or nothing for any other.
+func culprit(err error) reason {
+	switch {
+	case postgres.Is(err, "23503", "23001"):
+		return keptReferenced
+	case postgres.Is(err, "55P03", "40P01"):
+		return keptLocked
+	case postgres.Is(err, "57014"):
+		return keptTimeout
+	case postgres.Is(err, "22", "23"), postgres.Raised(err), errors.Is(err, errSuppressed):
+		return keptRefused
+	}
+	return ""
+}
+
+func (s statements) selectKeys(ctx context.Context, tx pgx.Tx, query string, among keys) (keys, error) {
+	found := make(keys, len(among))
+	rows, _ := tx.Query(ctx, query, among.args()...)
+	for rows.Next() {
+		found.add(rows)
+	}
+	return found, rows.Err()
+}
+
+func (s statements) matching(ctx context.Context, tx pgx.Tx, among keys) (keys, error) {
+	return s.selectKeys(ctx, tx, s.from(s.keyText(), s.inBatch(), s.where()), among)
+}
+
+// lockRows locks what it can, in a statement of its own: the next one then sees whatever committed while this one
+// ran, also in other tables that the rule reads. Rows that the application holds get one more chance.
+func (s statements) lockRows(ctx context.Context, tx pgx.Tx, b batch, f *fate) (keys, error) {
+	var n int
+	err := tx.QueryRow(ctx, "SELECT count(*) FROM ("+s.lock("")+") locked", b.Keys.args()...).Scan(&n)
+	if err != nil || n == b.Keys.len() {
+		return b.Keys, err
+	}
+	ours, err := s.selectKeys(ctx, tx, s.lock(s.keyText()), b.Keys)
+	if err != nil {
+		return nil, err
+	}
+	busy, err := s.matching(ctx, tx, b.Keys.without(ours))
+	if b.Again {
+		f.kept[keptLocked] = busy
+	} else if busy.len() > 0 {
+		f.later = append(f.later, batch{Keys: busy, Again: true, TornDown: b.TornDown})
+	}
+	return ours, err
+}
+
+// changeRows removes or updates the locked rows that still match.
+func (s statements) changeRows(ctx context.Context, tx pgx.Tx, runID int64, b batch, f *fate) error {
+	if len(s.Before) == 0 && s.Set.Empty() && s.Teardown == nil {
+		deletion := s.change(s.inBatch(), s.where()) + " RETURNING " + s.owner()
+		err := tx.QueryRow(ctx, s.record(runID, outcomeRemoved, deletion), b.Keys.args()...).Scan(&f.removed)
+		if err == nil && f.removed < int64(b.Keys.len()) {
+			f.kept[keptRefused], err = s.matching(ctx, tx, b.Keys)
+		}
+		return err
+	}
+
+	// `before` and `set` can change what the rule, the account and the label say of a row, so all three are read first.
+	due, err := s.matching(ctx, tx, b.Keys)
+	if b.TornDown && s.Set.Empty() {
+		f.kept[keptRenewed] = b.Keys.without(due)
+	}
+	if err != nil || due.len() == 0 {
+		return err
+	}
+	args := due.args()
+	err = tx.QueryRow(ctx, s.record(runID, outcomeRemoved, s.from(s.owner(), s.inBatch())+" ORDER BY "+s.key()), args...).Scan(&f.removed)
+	if err != nil {
+		return err
+	}
+	if err := s.runBefore(ctx, tx, args); err != nil {
+		return err
+	}
+	if changed, err := tx.Exec(ctx, s.change(s.inBatch()), args...); err != nil {
+		return err
+	} else if changed.RowsAffected() != f.removed {
+		return errSuppressed
+	}
+	if s.Set.Empty() {
+		return nil
+	}
+	still, err := s.matching(ctx, tx, due)
+	if err == nil && still.len() > 0 {
+		return s.wrong("set", "leaves rows matching `where`, so they would be reported every night; "+
+			"make `where` exclude them, as with AND deleted_at IS NULL")
+	}
+	return err
+}
+
+func (s statements) runBefore(ctx context.Context, tx pgx.Tx, args []any) error {
+	for i, statement := range s.Before {
+		if _, err := tx.Exec(ctx, s.before(statement), args...); culprit(err) != "" {
+			return err
+		} else if err != nil {
+			return s.blame(beforeSetting(i), err)
+		}
+	}
+	return nil
+}
+
+// divide narrows a failed batch down towards the rows at fault.
+func (s statements) divide(ctx context.Context, tx pgx.Tx, b batch, why reason, cause error, f *fate) error {
+	n := b.Keys.len()
+	if n == 1 {
+		f.kept[why] = b.Keys
+		return nil
+	}
+	if referenced := s.findReferenced(ctx, tx, b.Keys, cause); referenced.len() > 0 {
+		if f.kept[keptReferenced] = referenced; referenced.len() < n {
+			f.later = []batch{b.of(b.Keys.without(referenced))}
+		}
+		return nil
+	}
+	for from, step := 0, (n+7)/8; from < n; from += step {
+		f.later = append(f.later, b.of(b.Keys.slice(from, min(from+step, n))))
+	}
+	return nil
+}
+
+// findReferenced is a short cut for when the cause is a foreign key straight into the table: one query finds all the
+// rows that it stops. It rolls back what it does, and finds nothing if it fails.
+func (s statements) findReferenced(ctx context.Context, tx pgx.Tx, among keys, cause error) keys {
+	e, _ := errors.AsType[*pgconn.PgError](cause)
+	at := slices.IndexFunc(s.table.references, func(r *reference) bool {
+		return e != nil && r.Constraint == e.ConstraintName && r.via == nil && !r.changes()
+	})
+	if at < 0 {
+		return nil
+	}
+	trial, err := tx.Begin(ctx)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = trial.Rollback(ctx) }() // If this fails, so does the commit.
+	due, err := s.matching(ctx, trial, among)
+	if err != nil || s.runBefore(ctx, trial, due.args()) != nil {
+		return nil
+	}
+	found, err := s.selectKeys(ctx, trial, s.from(s.keyText(), s.inBatch(), s.referenced(s.table.references[at])), due)
+	if err != nil {
+		return nil
+	}
+	return found
+}
+
+// store writes down the rows that did not go, and counts all of them.
+func (s statements) store(ctx context.Context, tx pgx.Tx, task *run.Task, size int, f fate) (run.Result, error) {
+	counts := run.Counts{run.Removed: f.removed}
+	for why, kept := range f.kept {
+		if kept.len() == 0 {
+			continue
+		}
+		counts[run.KeptAs(string(why))] = int64(kept.len())
+		if _, err := tx.Exec(ctx, s.record(task.Run.ID, outcomeKept, s.from(s.account()+", NULL::text", s.inBatch())), kept.args()...); err != nil {
+			return run.Result{}, err
+		}
+	}
+	for _, b := range f.later {
+		size -= b.Keys.len()
+		var delay time.Duration
+		if b.Again {
+			delay = time.Second
+		}
+		if err := task.Add(ctx, tx, b.page(delay)); err != nil {
+			return run.Result{}, err
+		}
+	}
+	if spared := int64(size) - counts.Handled(); spared > 0 {
+		counts[run.Spared] = spared
+	}
+	return run.Result{Counts: counts}, nil
+}
+
+// awaitReplicas waits until no streaming replica is further behind than max_replica_lag.
+func (s statements) awaitReplicas(ctx context.Context) error {
+	for began := time.Now(); s.MaxReplicaLag.Duration > 0; {
+		var behind bool
+		err := s.pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_stat_replication WHERE replay_lag > $1 AND replay_lsn < sent_lsn)`,
+			s.MaxReplicaLag.Duration).Scan(&behind)
+		if err != nil || !behind {
+			return err
+		}
+		if time.Since(began) > s.Deadline.Duration || !backoff.Sleep(ctx, 250*time.Millisecond) {
+			return exit.Unfinished.Errorf("%s: a replica is still behind; the next launch goes on", s.spec.Setting("max_replica_lag"))
+		}
+	}
+	return nil
+}

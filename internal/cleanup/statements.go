@@ -1,0 +1,148 @@
+package cleanup
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/report"
+)
+
+// statements writes the SQL that runs against the application's table, for one cutoff. The table is never aliased
+// and nothing is joined to it, so the user's expressions mean what they would in a statement of their own. Keys come
+// as the first parameters, one array per key column.
+type statements struct {
+	*Bound
+	cutoff time.Time
+}
+
+func (s statements) bind(f postgres.Fragment) string {
+	return f.Bind(func(string) string { return postgres.Instant(s.cutoff) })
+}
+
+func (s statements) where() string { return "(" + s.bind(s.Where) + ")" }
+
+// from selects the given columns of the rows that meet the conditions.
+func (s statements) from(columns string, conditions ...string) string {
+	return "SELECT " + columns + " FROM " + s.table.name + " WHERE " + strings.Join(conditions, " AND ")
+}
+
+func (s statements) eachKey(format func(n int, c column) string) string {
+	parts := make([]string, len(s.table.key))
+	for i, c := range s.table.key {
+		parts[i] = format(i+1, c)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// key is qualified, so that ORDER BY means the columns and not their text.
+func (s statements) key() string {
+	return s.eachKey(func(_ int, c column) string { return s.table.name + "." + c.Name })
+}
+
+func (s statements) keyText() string {
+	return s.eachKey(func(_ int, c column) string { return c.Name + "::text" })
+}
+
+// inBatch is true of the rows whose keys are the parameters.
+func (s statements) inBatch() string {
+	if first := s.table.key[0]; len(s.table.key) == 1 && !first.IsArray {
+		return fmt.Sprintf("%s = ANY($1::%s[])", first.Name, first.Type)
+	}
+	return fmt.Sprintf("(%s) IN (SELECT %s FROM unnest(%s) AS k (%s))", s.key(),
+		s.eachKey(func(n int, c column) string { return fmt.Sprintf("k%d::%s", n, c.Type) }),
+		s.eachKey(func(n int, _ column) string { return fmt.Sprintf("$%d::text[]", n) }),
+		s.eachKey(func(n int, _ column) string { return fmt.Sprintf("k%d", n) }))
+}
+
+func (s statements) account() string {
+	if s.Account.Empty() {
+		return "''::text"
+	}
+	return "coalesce((" + s.bind(s.Account) + ")::text, '')"
+}
+
+func (s statements) label() string {
+	if s.Label.Empty() {
+		return "NULL::text"
+	}
+	return "nullif(left((" + s.bind(s.Label) + ")::text, 200), '')"
+}
+
+func (s statements) owner() string { return s.account() + ", " + s.label() }
+
+// expiring is true of the rows that do not match yet and will within warn_before.
+func (s statements) expiring() string {
+	later := statements{s.Bound, s.cutoff.Add(s.WarnBefore.Duration)}
+	return later.where() + " AND " + s.where() + " IS NOT TRUE"
+}
+
+// lock takes the rows that nobody else holds. It never waits for the application.
+func (s statements) lock(columns string) string {
+	return s.from(columns, s.inBatch()) + " FOR UPDATE SKIP LOCKED"
+}
+
+// change deletes or updates the rows that meet the conditions.
+func (s statements) change(conditions ...string) string {
+	if s.Set.Empty() {
+		return "DELETE FROM " + s.table.name + " WHERE " + strings.Join(conditions, " AND ")
+	}
+	return "UPDATE " + s.table.name + " SET " + s.bind(s.Set) + " WHERE " + strings.Join(conditions, " AND ")
+}
+
+var leadingWith = regexp.MustCompile(`(?i)^WITH\s+(RECURSIVE\s)?`)
+
+// before gives a statement of the user's the relation `batch`.
+func (s statements) before(f postgres.Fragment) string {
+	batch, statement := "batch AS ("+s.from("*", s.inBatch())+")", s.bind(f)
+	if with := leadingWith.FindString(statement); with != "" {
+		return with + batch + ", " + statement[len(with):]
+	}
+	return "WITH " + batch + " " + statement
+}
+
+// record stores the (account, label) rows that source yields as a page's result, and returns their number. Only each
+// account's first labels are kept, so that a huge account stays small.
+func (s statements) record(runID int64, outcome outcome, source string) string {
+	with := "WITH nightjar_rows (account, label) AS (" + source + ") "
+	if s.Account.Empty() {
+		return with + "SELECT count(*) FROM nightjar_rows"
+	}
+	return with + fmt.Sprintf(`, nightjar_stored AS (
+		INSERT INTO nightjar.page_results (run_id, outcome, accounts, labels)
+		SELECT %d, '%s', array_agg(account), array_agg(CASE WHEN rank <= %d THEN label END)
+		FROM (SELECT account, label, row_number() OVER (PARTITION BY account COLLATE "C" ORDER BY n) AS rank
+		      FROM (SELECT *, row_number() OVER () AS n FROM nightjar_rows) numbered) ranked
+		HAVING count(*) > 0 RETURNING cardinality(accounts) AS n)
+		SELECT coalesce(sum(n), 0)::bigint FROM nightjar_stored`, runID, outcome, report.MaxLabels)
+}
+
+// outcome is what a page's result says of its rows.
+type outcome string
+
+const (
+	outcomeRemoved outcome = "removed"
+	outcomeKept    outcome = "kept"
+)
+
+// referenced is true of the rows that a foreign key points at.
+func (s statements) referenced(r *reference) string {
+	pairs := make([]string, len(r.Columns))
+	for i, c := range r.Columns {
+		pairs[i] = "nightjar_child." + c + " = " + s.table.name + "." + r.ParentColumns[i]
+	}
+	return "EXISTS (SELECT FROM " + r.Child + " nightjar_child WHERE " + strings.Join(pairs, " AND ") + ")"
+}
+
+// recipients gives the user's query four text columns: account, email, name and timezone.
+func (s statements) recipients() string {
+	columns := []string{"account", "email", "name", "timezone"}
+	for i, name := range columns {
+		if columns[i] = "''::text"; s.recipientColumns[name] {
+			columns[i] = "coalesce(" + name + "::text, '')"
+		}
+	}
+	return "SELECT " + strings.Join(columns, ", ") + " FROM (" + s.bind(s.Recipients) + ") nightjar_recipients"
+}

@@ -1,0 +1,74 @@
+package delivery
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/nightjar-run/nightjar/internal/mail"
+	"github.com/nightjar-run/nightjar/internal/report"
+)
+
+// frozen is a stored mailing, ready to render.
+type frozen struct {
+	mailingGetRow
+	id       uuid.UUID
+	from     mail.Address
+	renderer *report.Renderer
+	// broken is why the mailing cannot be rendered, if it cannot.
+	broken error
+}
+
+// mailings caches what never changes.
+type mailings map[uuid.UUID]*frozen
+
+// get returns nil for a mailing that this database does not have.
+func (cache mailings) get(ctx context.Context, db DBTX, id uuid.UUID) (*frozen, error) {
+	if m := cache[id]; m != nil || id == uuid.Nil {
+		return m, nil
+	}
+	row, err := New(db).mailingGet(ctx, id)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	m := &frozen{mailingGetRow: row, id: id}
+	if m.from, m.broken = mail.ParseAddress(row.Sender); m.broken == nil {
+		m.renderer, m.broken = report.Compile(row.Template)
+	}
+	if len(cache) >= 100 {
+		clear(cache)
+	}
+	cache[id] = m
+	return m, nil
+}
+
+// compose renders a claimed delivery from stored data alone, so that every try gives the same message.
+func (m *frozen) compose(d *deliveryClaimRow, redirect mail.Address) (*mail.Message, error) {
+	data := m.Shared
+	if err := errors.Join(m.broken, json.Unmarshal(d.Data, &data)); err != nil {
+		return nil, err
+	}
+	data.Account, data.Name = d.Account, d.Name
+	for _, labels := range [][]string{data.Labels, data.ExpiringLabels} {
+		for i, label := range labels {
+			labels[i] = mail.OneLine(label, 200)
+		}
+	}
+	key := sha256.Sum256(fmt.Appendf(m.id[:], "%d %s %s", d.Generation, d.Recipient, d.Account))
+	message := &mail.Message{
+		Key: hex.EncodeToString(key[:16]), Date: m.CreatedAt, From: m.from, To: mail.Address{Name: d.Name, Email: d.Recipient},
+	}
+	err := m.renderer.Render(&data, message)
+	if redirect.Email != "" {
+		message.To, message.Subject = redirect, "[for "+d.Recipient+"] "+message.Subject
+	}
+	return message, err
+}

@@ -1,0 +1,110 @@
+package delivery
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/nightjar-run/nightjar/internal/mail"
+	"github.com/nightjar-run/nightjar/internal/schedule"
+)
+
+// Filter picks deliveries. What it leaves empty does not narrow it.
+type Filter struct {
+	IDs          []int64
+	Job, Account string
+	Date         schedule.Date
+	States       []State
+}
+
+// Entry is a delivery as operators see it.
+type Entry = deliveryFindRow
+
+// Attempt is a try that did not send, or something that an operator did.
+type Attempt = attemptListRow
+
+func (f Filter) params(most int) deliveryFindParams {
+	p := deliveryFindParams{Ids: f.IDs, Job: f.Job, Date: string(f.Date), Account: f.Account, Before: math.MaxInt64, Most: most}
+	for _, state := range f.States {
+		p.States = append(p.States, string(state))
+	}
+	return p
+}
+
+// Find returns the newest deliveries that match.
+func Find(ctx context.Context, db DBTX, f Filter, most int) ([]Entry, error) {
+	return New(db).deliveryFind(ctx, f.params(most))
+}
+
+// Attempts returns a delivery's story so far, oldest first.
+func Attempts(ctx context.Context, db DBTX, id int64) ([]Attempt, error) {
+	return New(db).attemptList(ctx, id)
+}
+
+// Retry makes the matching deliveries due now with fresh attempts, and returns their number. Unless the filter names
+// ids or states it takes the failed and uncertain ones. It takes sent ones only if resend is set.
+func (l Ledger) Retry(ctx context.Context, f Filter, resend bool) (int, error) {
+	if len(f.States) == 0 {
+		if f.States = []State{Failed, Uncertain, Sent}; len(f.IDs) > 0 {
+			f.States = append(f.States, Pending, Cancelled)
+		}
+	}
+	if !resend {
+		f.States = without(f.States, Sent)
+	}
+	return amend(ctx, l, f, "retried", func(q *Queries, ids []int64, states []string) ([]deliveryReviveRow, error) {
+		return q.deliveryRevive(ctx, deliveryReviveParams{Ids: ids, States: states})
+	})
+}
+
+// Cancel gives up on the matching deliveries that are not sent or being sent, and returns their number.
+func (l Ledger) Cancel(ctx context.Context, f Filter) (int, error) {
+	if len(f.States) == 0 {
+		f.States = []State{Pending, Failed, Uncertain}
+	}
+	f.States = without(without(f.States, Sent), Cancelled)
+	return amend(ctx, l, f, "cancelled", func(q *Queries, ids []int64, states []string) ([]deliveryCancelRow, error) {
+		return q.deliveryCancel(ctx, deliveryCancelParams{Ids: ids, States: states})
+	})
+}
+
+func without(states []State, state State) []State {
+	return slices.DeleteFunc(slices.Clone(states), func(s State) bool { return s == state })
+}
+
+// amend applies an operator's change in batches, and notes it in each delivery's story.
+func amend[Row changeRow](ctx context.Context, l Ledger, f Filter, did mail.Class,
+	update func(q *Queries, ids []int64, states []string) ([]Row, error),
+) (total int, err error) {
+	for p := f.params(5000); len(p.States) > 0; {
+		found, err := New(l.Pool).deliveryFind(ctx, p)
+		if err != nil || len(found) == 0 {
+			return total, err
+		}
+		ids := make([]int64, len(found))
+		for i, d := range found {
+			ids[i], p.Before = d.ID, d.ID
+		}
+		err = l.tx(ctx, func(tx pgx.Tx) error {
+			rows, err := update(New(tx), ids, p.States)
+			if err != nil {
+				return err
+			}
+			story := attemptInsertParams{Holder: l.Holder}
+			for _, row := range rows {
+				story.add(change(row).ID, did, "by an operator")
+			}
+			if err := New(tx).attemptInsert(ctx, story); err != nil {
+				return err
+			}
+			total += len(rows)
+			return publish(ctx, tx, rows)
+		})
+		if err != nil {
+			return total, err
+		}
+	}
+	return 0, nil
+}

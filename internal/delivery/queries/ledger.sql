@@ -1,0 +1,75 @@
+-- Statements that go by id test settled_at and not state. They mean the same, but state would tempt the planner to
+-- scan the index of pending deliveries, whose statistics are at their most wrong just after a run is finalized.
+
+-- name: mailingInsert :one
+INSERT INTO nightjar.mailings (run_id, kind, job, date, sender, template, shared)
+VALUES (@run_id, @kind, @job, @date, @sender, @template, @shared)
+ON CONFLICT DO NOTHING RETURNING id;
+
+-- name: mailingSetExpected :exec
+UPDATE nightjar.mailings SET expected = @expected WHERE id = @id;
+
+-- name: mailingGet :one
+SELECT kind, job, date, sender, template, shared, created_at FROM nightjar.mailings WHERE id = @id;
+
+-- name: deliveryClaim :many
+-- The lock on the worker's row keeps the sweep from retiring the worker while it claims. A worker may claim its own
+-- claims again, for when the reply to this statement was lost.
+UPDATE nightjar.deliveries d SET claimed_by = @worker::bigint
+FROM nightjar.reports r
+WHERE d.id = ANY(@ids::bigint[]) AND r.delivery_id = ANY(@ids::bigint[]) AND r.delivery_id = d.id
+    AND (d.mailing_id = @mailing::uuid) IS TRUE
+    AND d.settled_at IS NULL AND d.due_at <= statement_timestamp()
+    AND (d.claimed_by IS NULL OR d.claimed_by = @worker::bigint)
+    AND EXISTS (SELECT FROM nightjar.workers w WHERE w.id = @worker::bigint FOR KEY SHARE)
+RETURNING d.id, d.account, d.recipient, d.generation, r.name, r.data;
+
+-- name: deliveryKnown :many
+SELECT id FROM nightjar.deliveries WHERE id = ANY(@ids::bigint[]) AND (mailing_id = @mailing::uuid) IS TRUE;
+
+-- name: deliverySent :exec
+-- A send that succeeded is recorded whoever holds the claim by now.
+UPDATE nightjar.deliveries d SET state = 'sent', class = 'sent', claimed_by = NULL, tries = tries + 1,
+    settled_at = statement_timestamp(), receipt = s.receipt
+FROM (SELECT unnest(@ids::bigint[]) AS id, unnest(@receipts::text[]) AS receipt) s
+WHERE d.id = ANY(@ids::bigint[]) AND d.id = s.id AND d.state <> 'sent';
+
+-- name: deliveryLockClaimed :many
+SELECT d.id, d.mailing_id, d.tries, d.attempts, d.resent,
+    (clock_timestamp() - d.ready_at > '24 hours')::boolean AS overdue,
+    EXISTS (SELECT FROM nightjar.tallies t
+            WHERE t.sent > 0 AND t.at > coalesce(d.tried_at, d.ready_at - interval '1 second')) AS others_sent
+FROM nightjar.deliveries d WHERE d.id = ANY(@ids::bigint[]) AND d.claimed_by = @worker::bigint
+ORDER BY d.id FOR NO KEY UPDATE;
+
+-- name: deliveryUnsent :many
+UPDATE nightjar.deliveries d SET state = v.state, claimed_by = NULL, sweeps = 0, swept_at = statement_timestamp(),
+    attempts = v.attempts, resent = v.resent, tries = d.tries + (v.class <> '')::integer,
+    class = coalesce(nullif(v.class, ''), d.class),
+    tried_at = CASE WHEN v.class = '' THEN d.tried_at ELSE statement_timestamp() END,
+    due_at = CASE WHEN v.class = '' THEN d.due_at ELSE statement_timestamp() + v.delay END,
+    settled_at = CASE WHEN v.state <> 'pending' THEN statement_timestamp() END
+FROM (SELECT unnest(@ids::bigint[]) AS id, unnest(@states::text[]) AS state, unnest(@classes::text[]) AS class,
+    unnest(@attempts::integer[]) AS attempts, unnest(@resent::integer[]) AS resent,
+    unnest(@delays::interval[]) AS delay) v
+WHERE d.id = v.id
+RETURNING d.id, d.mailing_id, d.state, d.due_at;
+
+-- name: attemptInsert :exec
+INSERT INTO nightjar.attempts (delivery_id, holder, class, reply)
+SELECT unnest(@ids::bigint[]), @holder::text, unnest(@classes::text[]), unnest(@replies::text[]);
+
+-- name: deliveryDue :many
+SELECT d.id, d.mailing_id, d.due_at FROM nightjar.deliveries d
+WHERE d.state = 'pending' AND d.claimed_by IS NULL AND d.due_at <= statement_timestamp()
+    AND (d.due_at, d.id) > (@after_due::timestamptz, @after_id::bigint)
+    AND (@job::text = '' OR d.mailing_id IN (SELECT m.id FROM nightjar.mailings m WHERE m.job = @job::text))
+ORDER BY d.due_at, d.id LIMIT 1000;
+
+-- name: AnyDue :one
+-- AnyDue reports whether a delivery of the job, or of any job if it is empty, is due within the given time.
+SELECT EXISTS (SELECT FROM (
+    SELECT 1 FROM nightjar.deliveries d
+    WHERE d.state = 'pending' AND d.due_at <= statement_timestamp() + @within::interval
+        AND (@job::text = '' OR d.mailing_id IN (SELECT m.id FROM nightjar.mailings m WHERE m.job = @job::text))
+    ORDER BY d.due_at LIMIT 1) earliest);

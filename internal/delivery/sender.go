@@ -1,0 +1,224 @@
+package delivery
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/sethvargo/go-retry"
+
+	"github.com/nightjar-run/nightjar/internal/backoff"
+	"github.com/nightjar-run/nightjar/internal/mail"
+	"github.com/nightjar-run/nightjar/internal/postgres"
+)
+
+const (
+	// linger is how long an unused connection stays open.
+	linger = 5 * time.Second
+	// slow is how long a claim waits behind another's send before it goes back for some other connection.
+	slow = time.Second
+)
+
+// sender owns one connection to the provider.
+type sender struct {
+	*shift
+	queue chan *claim
+	conn  mail.Conn
+	// quick says that the last send was fast enough to be worth starting the next one behind.
+	quick   bool
+	redials retry.Backoff
+}
+
+// run sends until taking ends. A send under way goes on until ctx ends.
+func (s *sender) run(taking, ctx context.Context) {
+	defer s.hangUp()
+	var c *claim
+	for {
+		if c == nil {
+			if c = s.await(taking); c == nil {
+				return
+			}
+		}
+		if taking.Err() != nil {
+			s.finished <- c
+			return
+		}
+		if !s.prepare(c) || !s.connect(taking, c) {
+			c = nil
+			continue
+		}
+		c = s.send(ctx, c)
+	}
+}
+
+func (s *sender) await(taking context.Context) *claim {
+	for {
+		select {
+		case c := <-s.queue:
+			return c
+		case <-taking.Done():
+			return nil
+		case <-time.After(linger):
+			s.hangUp()
+		}
+	}
+}
+
+// prepare renders c's message, or finishes c if that cannot be done.
+func (s *sender) prepare(c *claim) bool {
+	if c.message != nil {
+		return true
+	}
+	message, err := c.mailing.compose(&c.deliveryClaimRow, s.Config.RedirectTo)
+	if err != nil {
+		c.try.Result = mail.Result{Class: unrenderable, Reply: err.Error()}
+		s.finished <- c
+		return false
+	}
+	c.message, message.Cleared = message, s.leased
+	return true
+}
+
+// connect makes sure of a connection, or puts c back. A provider that limits connections refuses some and serves
+// the others, so only the failure of the last one pauses the worker.
+func (s *sender) connect(taking context.Context, c *claim) bool {
+	if s.conn != nil {
+		return true
+	}
+	s.connections.Add(1)
+	conn, err := s.Transport.Dial(taking)
+	if err == nil {
+		s.conn, s.quick, s.redials = conn, false, nil
+		return true
+	}
+	if s.connections.Add(-1) == 0 {
+		s.end(&blocked{reason: err.Error()})
+	}
+	s.claimed <- c
+	if s.redials == nil {
+		s.redials = backoff.New(time.Second, time.Minute)
+	}
+	backoff.Wait(taking, s.redials)
+	return false
+}
+
+// send sends c and returns the claim that the connection has already started on, if any.
+func (s *sender) send(ctx context.Context, c *claim) (next *claim) {
+	var ahead *mail.Message
+	var impatience *time.Timer
+	if s.quick {
+		select {
+		case waiting := <-s.queue:
+			if s.prepare(waiting) {
+				next, ahead = waiting, waiting.message
+				impatience = time.AfterFunc(slow, func() { s.claimed <- waiting })
+			}
+		default:
+		}
+	}
+	began := time.Now()
+	result := s.conn.Send(ctx, c.message, ahead)
+	s.quick = time.Since(began) < slow/2
+	if impatience != nil && !impatience.Stop() {
+		next = nil
+		s.hangUp()
+	}
+
+	switch result.Class {
+	case mail.Sent:
+		s.streak.reset()
+	case mail.Rejected:
+	case mail.Stale:
+		s.hangUp()
+		if next != nil {
+			s.claimed <- next
+		}
+		return c
+	case mail.Withdrawn:
+		s.end(postgres.ErrLeaseLost)
+		result = mail.Result{Class: untried}
+	case mail.Unavailable:
+		s.end(&blocked{result.Code, result.RetryAfter})
+	default:
+		var grew bool
+		if c.try.outage, grew = s.streak.add(c.Recipient); c.try.outage && grew {
+			s.end(&blocked{"refusals in a row, the last with " + result.Code, result.RetryAfter})
+		}
+		s.hangUp()
+	}
+	c.try.Result = result
+	s.finished <- c
+	return next
+}
+
+func (s *sender) hangUp() {
+	if s.conn != nil {
+		s.conn.Close()
+		s.conn = nil
+		s.connections.Add(-1)
+	}
+}
+
+// pace lets claims through to the senders at the rate that the whole fleet shares.
+func (s *shift) pace(taking context.Context, paced chan<- *claim) {
+	for {
+		select {
+		case c := <-s.claimed:
+			if !s.admit(taking, c, paced) {
+				s.finished <- c
+			}
+		case <-taking.Done():
+			return
+		}
+	}
+}
+
+// admit waits for a turn and gives c to a sender. A turn that no sender is free for lapses, or turns would bunch up.
+func (s *shift) admit(taking context.Context, c *claim, paced chan<- *claim) bool {
+	gap := s.Config.Rate.Gap
+	for {
+		var wait time.Duration
+		err := s.persist(taking, func(ctx context.Context) (err error) {
+			wait, err = New(s.Pool).providerReserve(ctx, gap)
+			return err
+		})
+		if err != nil || !backoff.Sleep(taking, wait) {
+			return false
+		}
+		select {
+		case paced <- c:
+			return true
+		case <-taking.Done():
+			return false
+		case <-time.After(max(gap, 100*time.Millisecond)):
+		}
+	}
+}
+
+// outageAt is how many different recipients must be refused in a row before the provider is taken to be at fault.
+const outageAt = 5
+
+// streak is the recipients that were refused since the last success.
+type streak struct {
+	mu         sync.Mutex
+	recipients map[string]bool
+}
+
+// add notes a refusal. It reports whether the streak amounts to an outage, and whether this recipient is new to it;
+// a few bad addresses that are retried in turn must not pause everything again and again.
+func (s *streak) add(recipient string) (outage, grew bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.recipients == nil {
+		s.recipients = map[string]bool{}
+	}
+	grew = !s.recipients[recipient]
+	s.recipients[recipient] = true
+	return len(s.recipients) >= outageAt, grew
+}
+
+func (s *streak) reset() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.recipients = nil
+}

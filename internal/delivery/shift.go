@@ -1,0 +1,276 @@
+package delivery
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+	"go.uber.org/zap"
+
+	"github.com/nightjar-run/nightjar/internal/backoff"
+	"github.com/nightjar-run/nightjar/internal/mail"
+	"github.com/nightjar-run/nightjar/internal/outbox"
+	"github.com/nightjar-run/nightjar/internal/postgres"
+)
+
+const (
+	// claimsPerConnection bounds what a crash can leave uncertain.
+	claimsPerConnection = 4
+	// After a signal, sends get sendGrace to finish, and their outcomes recordGrace more to be committed.
+	sendGrace   = 20 * time.Second
+	recordGrace = 5 * time.Second
+)
+
+// claim is a delivery on its way through a shift.
+type claim struct {
+	deliveryClaimRow
+	mailing *frozen
+	ticket  outbox.Ticket
+	message *mail.Message
+	try     try
+}
+
+// shift is one stretch of work under one lease. A signal, a blocked provider or a lost lease ends it, and all three
+// end it alike: nothing new is started, what is under way is recorded, and the rest is handed back.
+//
+// One goroutine does all the ledger's work, in batches that grow by themselves with the load. Senders take claims
+// from claimed, or from paced if there is a rate limit, and return each one through finished.
+type shift struct {
+	*Worker
+	id       int64
+	tickets  chan outbox.Ticket
+	claimed  chan *claim
+	finished chan *claim
+	end      context.CancelCauseFunc
+
+	began time.Time
+	// leasedFor is how long after began the claims are surely still ours.
+	leasedFor atomic.Int64
+	// connections counts those that are open or opening.
+	connections atomic.Int32
+
+	// These belong to the ledger's goroutine.
+	held     map[int64]bool
+	mailings mailings
+	sentAny  bool
+}
+
+// shift runs one shift and reports whether it sent anything, and why it ended.
+func (w *Worker) shift(ctx context.Context) (sent bool, err error) {
+	window := claimsPerConnection * w.Config.Connections
+	s := &shift{
+		Worker: w, id: rand.Int64(), began: time.Now(), held: map[int64]bool{}, mailings: mailings{}, //nolint:gosec // Not a secret.
+		tickets: make(chan outbox.Ticket, 4*window), claimed: make(chan *claim, window), finished: make(chan *claim, window),
+	}
+	err = New(w.Pool).workerRegister(ctx, workerRegisterParams{ID: s.id, Holder: w.Holder, Term: w.Config.Lease.Duration})
+	if err != nil {
+		return false, err
+	}
+	s.leasedFor.Store(int64(w.Config.Lease.Duration))
+
+	taking, end := context.WithCancelCause(ctx)
+	s.end = end
+	sending, stopSending := backoff.Grace(ctx, sendGrace)
+	recording, stopRecording := backoff.Grace(ctx, sendGrace+recordGrace)
+	var crew sync.WaitGroup
+	crew.Go(func() { s.renew(recording) })
+	crew.Go(func() { s.consume(recording) })
+	queue := s.claimed
+	if w.Config.Rate.Gap > 0 {
+		queue = make(chan *claim)
+		crew.Go(func() { s.pace(taking, queue) })
+	}
+	for range w.Config.Connections {
+		crew.Go(func() { (&sender{shift: s, queue: queue}).run(taking, sending) })
+	}
+
+	if err = s.keepLedger(taking, recording); err == nil {
+		err = context.Cause(taking)
+		_ = New(w.Pool).workerLeave(recording, s.id) // Otherwise the sweep removes it, and finds no claims.
+	}
+	end(nil)
+	stopSending()
+	stopRecording()
+	crew.Wait()
+	return s.sentAny, err
+}
+
+// keepLedger claims and records until taking has ended and no claim is left.
+func (s *shift) keepLedger(taking, ctx context.Context) error {
+	for taking.Err() == nil || len(s.held) > 0 {
+		var tickets []outbox.Ticket
+		var done []*claim
+		incoming, ending, unstarted := s.tickets, taking.Done(), chan *claim(nil)
+		if taking.Err() != nil {
+			incoming, ending, unstarted = nil, nil, s.claimed
+		} else if len(s.held) == cap(s.claimed) {
+			incoming = nil
+		}
+		select {
+		case ticket := <-incoming:
+			tickets = append(tickets, ticket)
+		case c := <-s.finished:
+			done = append(done, c)
+		case c := <-unstarted:
+			done = drain([]*claim{c}, unstarted, cap(unstarted))
+		case <-ending:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if err := s.settle(ctx, drain(done, s.finished, cap(s.finished))); err != nil {
+			return err
+		}
+		if taking.Err() == nil {
+			if err := s.claim(ctx, drain(tickets, s.tickets, cap(s.claimed)-len(s.held))); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// drain adds what the channel has ready, up to a total of most.
+func drain[T any](batch []T, from chan T, most int) []T {
+	for len(batch) < most {
+		select {
+		case item := <-from:
+			batch = append(batch, item)
+		default:
+			return batch
+		}
+	}
+	return batch
+}
+
+// settle commits the outcomes, and only then acknowledges their messages.
+func (s *shift) settle(ctx context.Context, done []*claim) error {
+	if len(done) == 0 {
+		return nil
+	}
+	tries := make([]try, len(done))
+	for i, c := range done {
+		tries[i] = c.try
+	}
+	if err := s.persist(ctx, func(ctx context.Context) error { return s.record(ctx, s.id, tries) }); err != nil {
+		return err
+	}
+	sent := 0
+	for _, c := range done {
+		c.ticket.Settle(true)
+		delete(s.held, c.ID)
+		if class := string(c.try.Class); c.try.Class == mail.Sent {
+			sent++
+		} else if c.try.Class != untried {
+			s.Outcomes.WithLabelValues(class).Inc()
+			s.Log.Warn("report_not_sent", zap.String("class", class), zap.String("code", c.try.Code), zap.Int64("delivery", c.ID))
+		}
+	}
+	if sent > 0 {
+		s.sentAny = true
+		s.Outcomes.WithLabelValues(string(mail.Sent)).Add(float64(sent))
+		s.Log.Info("report_sent", zap.String("class", string(mail.Sent)), zap.Int("reports", sent))
+	}
+	return nil
+}
+
+// claim hands the senders the deliveries that are ours to send, and settles the other tickets.
+func (s *shift) claim(ctx context.Context, tickets []outbox.Ticket) error {
+	byMailing := map[uuid.UUID][]outbox.Ticket{}
+	for _, t := range tickets {
+		byMailing[t.Mailing] = append(byMailing[t.Mailing], t)
+	}
+	for id, group := range byMailing {
+		err := s.persist(ctx, func(ctx context.Context) (err error) {
+			group, err = s.claimOf(ctx, id, group)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// claimOf claims within one mailing. On an error it returns the tickets that it has not dealt with.
+func (s *shift) claimOf(ctx context.Context, id uuid.UUID, tickets []outbox.Ticket) ([]outbox.Ticket, error) {
+	q := New(s.Pool)
+	mailing, err := s.mailings.get(ctx, s.Pool, id)
+	if err != nil {
+		return tickets, err
+	}
+	ids := make([]int64, len(tickets))
+	for i, t := range tickets {
+		ids[i] = t.Delivery
+	}
+	rows, err := q.deliveryClaim(ctx, deliveryClaimParams{Worker: s.id, Mailing: id, Ids: ids})
+	if err != nil {
+		return tickets, err
+	}
+	won := make(map[int64]*deliveryClaimRow, len(rows))
+	for i := range rows {
+		won[rows[i].ID] = &rows[i]
+	}
+	var others []outbox.Ticket
+	for _, t := range tickets {
+		if row := won[t.Delivery]; row != nil && !s.held[row.ID] {
+			s.held[row.ID] = true
+			s.claimed <- &claim{deliveryClaimRow: *row, mailing: mailing, ticket: t, try: try{delivery: row.ID}}
+		} else {
+			others = append(others, t)
+		}
+	}
+	if len(others) == 0 {
+		return nil, nil
+	}
+	// Claims also fail when this worker has been retired, and then the tickets are no duplicates.
+	if alive, err := s.extend(ctx); err != nil || !alive {
+		return others, err
+	}
+	known, err := q.deliveryKnown(ctx, deliveryKnownParams{Mailing: id, Ids: ids})
+	if err != nil {
+		return others, err
+	}
+	exists := make(map[int64]bool, len(known))
+	for _, id := range known {
+		exists[id] = true
+	}
+	for _, t := range others {
+		if t.Settle(exists[t.Delivery]); !exists[t.Delivery] {
+			s.Outcomes.WithLabelValues("dead_letter").Inc()
+			s.Log.Warn("message_dead_lettered", zap.String("class", "dead_letter"))
+		}
+	}
+	return nil, nil
+}
+
+// renew keeps the lease, and with it every claim, until ctx ends.
+func (s *shift) renew(ctx context.Context) {
+	for alive := true; alive && backoff.Sleep(ctx, s.Config.Lease.Duration/4); {
+		_ = s.persist(ctx, func(ctx context.Context) (err error) { // It fails only when ctx ends.
+			alive, err = s.extend(ctx)
+			return err
+		})
+	}
+}
+
+// extend renews the lease once. If the sweep has retired this worker, it ends the shift.
+func (s *shift) extend(ctx context.Context) (alive bool, err error) {
+	term, asked := s.Config.Lease.Duration, time.Since(s.began)
+	n, err := New(s.Pool).workerRenew(ctx, workerRenewParams{ID: s.id, Term: term})
+	if err != nil {
+		return false, err
+	}
+	if n == 0 {
+		s.leasedFor.Store(0)
+		s.end(postgres.ErrLeaseLost)
+		return false, nil
+	}
+	s.leasedFor.Store(int64(asked + term))
+	return true, nil
+}
+
+// leased reports whether the claims are surely still ours. It is asked before each final dot.
+func (s *shift) leased() bool { return time.Since(s.began) < time.Duration(s.leasedFor.Load()) }

@@ -1,0 +1,114 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/sethvargo/go-retry"
+	"go.uber.org/zap"
+
+	"github.com/nightjar-run/nightjar/internal/backoff"
+	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/mail"
+	"github.com/nightjar-run/nightjar/internal/postgres"
+)
+
+// Worker sends what its source says is due.
+type Worker struct {
+	Ledger
+	Source    Source
+	Transport mail.Transport
+	Log       *zap.Logger
+	// Outcomes counts tries and dead letters under the label "class".
+	Outcomes *prometheus.CounterVec
+	// Patience, if set, is how long sending may be paused before Run gives up.
+	Patience time.Duration
+
+	streak streak
+}
+
+// blocked ends a shift because the provider takes no mail just now.
+type blocked struct {
+	reason string
+	wait   time.Duration
+}
+
+func (b *blocked) Error() string { return "sending is paused: " + b.reason }
+
+// Run works until ctx ends. Then it finishes and records the sends under way, hands back the rest and returns nil.
+func (w *Worker) Run(ctx context.Context) error {
+	var pauses retry.Backoff
+	var pausedAt time.Time
+	for ctx.Err() == nil {
+		sent, err := w.shift(ctx)
+		if ctx.Err() != nil {
+			break
+		}
+		first := sent || pauses == nil
+		if first {
+			pauses, pausedAt = backoff.New(250*time.Millisecond, w.Config.Lease.Duration), time.Now()
+		}
+		block, ok := errors.AsType[*blocked](err)
+		if !ok {
+			w.Log.Warn("worker_interrupted", zap.String("class", "database"), zap.Error(err))
+			backoff.Wait(ctx, pauses)
+			continue
+		}
+		// While paused the worker holds no message and no claim. It comes back once it can log in.
+		for ; block != nil; block, first = w.probe(ctx), false {
+			w.Log.Warn("mail_paused", zap.String("class", block.reason))
+			if !first { // One hiccup is no news.
+				_ = New(w.Pool).providerBlock(ctx, block.reason) // The next pause says it again.
+			}
+			delay, _ := pauses.Next()
+			if delay = max(delay, block.wait); w.Patience > 0 && time.Since(pausedAt)+delay > w.Patience {
+				return exit.Unfinished.Errorf("%s: %w; the reports wait in the database", mail.URLSetting, block)
+			}
+			if !backoff.Sleep(ctx, delay) {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+func (w *Worker) probe(ctx context.Context) *blocked {
+	conn, err := w.Transport.Dial(ctx)
+	if err != nil {
+		return &blocked{reason: err.Error()}
+	}
+	conn.Close()
+	return nil
+}
+
+// consume keeps the source connected until ctx ends.
+func (s *shift) consume(ctx context.Context) {
+	for delays := backoff.Reconnect(); ; {
+		began := time.Now()
+		err := s.Source.Consume(ctx, s.tickets)
+		if ctx.Err() != nil {
+			return
+		}
+		s.Log.Warn("source_lost", zap.String("class", "source"), zap.Error(err))
+		if time.Since(began) > 15*time.Second {
+			delays = backoff.Reconnect()
+		}
+		backoff.Wait(ctx, delays)
+	}
+}
+
+// persist repeats a statement that is safe to repeat until the database takes it or ctx ends.
+func (s *shift) persist(ctx context.Context, statement func(context.Context) error) error {
+	return retry.Do(ctx, backoff.Reconnect(), func(ctx context.Context) error {
+		limited, cancel := context.WithTimeout(ctx, max(s.Config.Lease.Duration, 10*time.Second))
+		defer cancel()
+		err := statement(limited)
+		if err == nil {
+			return nil
+		}
+		s.Log.Warn("commit_failed", zap.String("class", postgres.Class(err)), zap.Error(err))
+		return retry.RetryableError(err)
+	})
+}

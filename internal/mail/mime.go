@@ -1,0 +1,75 @@
+package mail
+
+import (
+	"bytes"
+	"encoding/base64"
+	"mime"
+	"mime/quotedprintable"
+	"strings"
+	"time"
+)
+
+// maxLine is the longest line that SMTP carries, less room for a stuffed dot.
+const maxLine = 997
+
+// WriteMIME appends the message as a multipart mail with CRLF line ends.
+func (m *Message) WriteMIME(b *bytes.Buffer) {
+	// The key cannot be guessed, and quoted-printable text cannot hold "=_".
+	boundary := "=_" + m.Key
+	_, domain, _ := strings.Cut(m.From.Email, "@")
+	header(b, "From", m.From.String())
+	header(b, "To", m.To.String())
+	header(b, "Subject", encodeSubject(m.Subject))
+	header(b, "Date", m.Date.UTC().Format(time.RFC1123Z))
+	header(b, "Message-ID", "<"+m.Key+"@"+domain+">")
+	b.WriteString("Auto-Submitted: auto-generated\r\nMIME-Version: 1.0\r\n")
+	b.WriteString("Content-Type: multipart/alternative;\r\n boundary=\"" + boundary + "\"\r\n")
+	part(b, boundary, "text/plain", m.Text)
+	if m.HTML != "" {
+		part(b, boundary, "text/html", m.HTML)
+	}
+	b.WriteString("\r\n--" + boundary + "--\r\n")
+}
+
+// encodeSubject also encodes text that only looks encoded, which a mail client would otherwise decode.
+func encodeSubject(subject string) string {
+	subject = OneLine(subject, 200)
+	if !strings.Contains(subject, "=?") || !isASCII(subject) {
+		return mime.QEncoding.Encode("utf-8", subject)
+	}
+	return "=?utf-8?b?" + base64.StdEncoding.EncodeToString([]byte(subject)) + "?="
+}
+
+// header writes a field, folded between encoded words, which is where a value can grow long.
+func header(b *bytes.Buffer, name, value string) {
+	b.WriteString(name)
+	b.WriteString(": ")
+	b.WriteString(strings.ReplaceAll(value, "?= =?", "?=\r\n =?"))
+	b.WriteString("\r\n")
+}
+
+func part(b *bytes.Buffer, boundary, mediaType, body string) {
+	b.WriteString("\r\n--" + boundary + "\r\nContent-Type: " + mediaType + "; charset=utf-8\r\n")
+	if !sevenBit(body) {
+		b.WriteString("Content-Transfer-Encoding: quoted-printable\r\n\r\n")
+		w := quotedprintable.NewWriter(b)
+		_, _ = w.Write([]byte(body)) // A buffer takes everything.
+		_ = w.Close()
+		return
+	}
+	for line := range strings.SplitSeq("\n"+body, "\n") {
+		b.WriteString(line)
+		b.WriteString("\r\n")
+	}
+	b.Truncate(b.Len() - 2)
+}
+
+// sevenBit reports whether text can travel as it is, which is far cheaper than encoding it.
+func sevenBit(text string) bool {
+	for line := range strings.Lines(text) {
+		if len(line) > maxLine {
+			return false
+		}
+	}
+	return isASCII(text) && strings.IndexByte(text, '\r') < 0 && strings.IndexByte(text, 0) < 0
+}

@@ -1,0 +1,183 @@
+package operator
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nightjar-run/nightjar/internal/app"
+	"github.com/nightjar-run/nightjar/internal/monitor"
+	"github.com/nightjar-run/nightjar/internal/reconcile"
+	"github.com/nightjar-run/nightjar/internal/report"
+	"github.com/nightjar-run/nightjar/internal/run"
+)
+
+// Runs is `nightjar runs`.
+type Runs struct {
+	List   runsList   `cmd:"" default:"withargs" help:"List the newest runs."`
+	Show   runsShow   `cmd:"" help:"Show one run and its pages."`
+	Resume runsResume `cmd:"" help:"Approve a held run and finish it, or let a paused job go on."`
+	Cancel runsCancel `cmd:"" help:"End a run where it is, and report what it did."`
+	Retry  runsRetry  `cmd:"" help:"Replay a run's failed pages."`
+	Pause  runsPause  `cmd:"" help:"Stop a job between pages, and on later nights, until it is resumed."`
+}
+
+type runsList struct {
+	Job     string `help:"Only this job's."`
+	Account string `help:"Only this provider account's."`
+	Limit   uint16 `default:"30" help:"The most to list."`
+	Format
+}
+
+func (c *runsList) Run(ctx context.Context, a *app.App) error {
+	if err := a.Start(ctx); err != nil {
+		return err
+	}
+	runs, err := a.Monitor().Runs(ctx, c.Job, c.Account, int(c.Limit))
+	if err != nil {
+		return err
+	}
+	return show(c.Format, runs, func(s *screen) { printRuns(s, runs) })
+}
+
+type runKey struct {
+	Key string `arg:"" help:"The run's key, such as previews:2027-01-02."`
+}
+
+type runsShow struct {
+	runKey
+	Limit uint32 `default:"250" help:"The most pages to list; failed and leased ones come first."`
+	Format
+}
+
+type runDetail struct {
+	monitor.RunStatus
+	Totals []report.Total      `json:"totals,omitempty"`
+	Pages  []run.PagesOfRunRow `json:"pages"`
+}
+
+func (c *runsShow) Run(ctx context.Context, a *app.App) (err error) {
+	if err := a.Start(ctx); err != nil {
+		return err
+	}
+	var d runDetail
+	if d.RunStatus, err = a.Monitor().Run(ctx, c.Key); err != nil {
+		return err
+	}
+	if d.Pages, err = run.New(a.Pool).PagesOfRun(ctx, run.PagesOfRunParams{RunID: d.ID, Most: int(c.Limit)}); err != nil {
+		return err
+	}
+	if d.Totals, err = reconcile.Totals(ctx, a.Pool, d.ID); err != nil {
+		return err
+	}
+	return show(c.Format, d, d.print)
+}
+
+func (d runDetail) print(s *screen) {
+	s.row("Run", d.Key)
+	if s.row("State", d.State); d.Hold != "" {
+		s.row("Why", d.Hold)
+		s.row("Next", run.HeldAdvice(d.Key))
+	}
+	if d.Holder != "" {
+		s.row("Leased by", d.Holder)
+	}
+	if d.Kind == run.Reconcile {
+		s.row("Window", moment(&d.WindowStart, d.Zone)+" to "+moment(&d.WindowEnd, d.Zone))
+	}
+	s.row("Scheduled", moment(&d.ScheduledAt, d.Zone), "due "+moment(&d.Deadline, d.Zone))
+	s.row("Started", moment(d.StartedAt, d.Zone), "trigger lag "+took(d.TriggerLagSeconds))
+	s.row("Finalized", moment(d.FinalizedAt, d.Zone), string(d.Kind)+" took "+took(d.WorkSeconds))
+	s.row("Finished", moment(d.FinishedAt, d.Zone), "delivery took "+took(d.DeliverySeconds))
+	var counts []string
+	for _, counter := range slices.Sorted(maps.Keys(d.Counts)) {
+		if n := d.Counts[counter]; n != 0 {
+			counts = append(counts, fmt.Sprint(n, " ", strings.ReplaceAll(string(counter), "_", " ")))
+		}
+	}
+	s.row("Counts", strings.Join(counts, ", "))
+	s.row("Reports", d.Reports)
+	if len(d.Totals) > 0 {
+		s.line("")
+		s.row("CURRENCY", "KIND", "RECORDS", "GROSS", "FEES", "NET")
+		for _, t := range d.Totals {
+			s.row(t.Currency, t.Kind, t.Records, t.Gross, t.Fees, t.Net)
+		}
+	}
+	if len(d.Pages) > 0 {
+		s.line("")
+		s.row("PAGE", "KIND", "STATE", "ATTEMPTS", "TOOK", "HOLDER", "NOTE")
+	}
+	for _, p := range d.Pages {
+		s.row(p.ID, p.Kind, p.State, p.Attempts, took(run.Seconds(p.StartedAt, p.EndedAt)), p.Holder, p.Note)
+		for _, try := range p.History {
+			s.row("", "", "earlier", "", took(run.Seconds(&try.StartedAt, &try.EndedAt)), try.Holder, try.Outcome)
+		}
+	}
+}
+
+// settle applies a decision to a started app's run, works the run and prints how it then stands.
+func (k runKey) settle(ctx context.Context, a *app.App, bind bool, decide func(run.Spec, run.Run) error) error {
+	err := a.Settle(ctx, k.Key, bind, decide)
+	tell(ctx, a, Format{}, k.Key)
+	return err
+}
+
+type runsResume struct {
+	Key string `arg:"" help:"A run's key, or a job's name." name:"key-or-job"`
+}
+
+func (c *runsResume) Run(ctx context.Context, a *app.App) error {
+	if err := a.Start(ctx); err != nil {
+		return err
+	}
+	if slices.Contains(a.Config.Names(), c.Key) {
+		if err := run.New(a.Pool).PauseJob(ctx, run.PauseJobParams{Name: c.Key}); err != nil {
+			return err
+		}
+		fmt.Printf("%s goes on at its next launch. A held run is resumed by its key.\n", c.Key)
+		return nil
+	}
+	return runKey(*c).settle(ctx, a, true, func(spec run.Spec, r run.Run) error { return run.Reopen(ctx, a.Pool, spec, r) })
+}
+
+type runsCancel struct{ runKey }
+
+func (c *runsCancel) Run(ctx context.Context, a *app.App) error {
+	if err := a.Start(ctx); err != nil {
+		return err
+	}
+	return c.settle(ctx, a, false, func(_ run.Spec, r run.Run) error { return run.Cancel(ctx, a.Pool, r) })
+}
+
+type runsRetry struct {
+	runKey
+	Page int64 `help:"Replay only this page." placeholder:"ID"`
+}
+
+func (c *runsRetry) Run(ctx context.Context, a *app.App) error {
+	if err := a.Start(ctx); err != nil {
+		return err
+	}
+	return c.settle(ctx, a, true, func(_ run.Spec, r run.Run) error { return run.RetryPages(ctx, a.Pool, r, c.Page) })
+}
+
+type runsPause struct {
+	Job string `arg:"" help:"The job's name."`
+}
+
+func (c *runsPause) Run(ctx context.Context, a *app.App) error {
+	if err := a.Start(ctx); err != nil {
+		return err
+	}
+	if !slices.Contains(a.Config.Names(), c.Job) {
+		return a.Config.NoSuchJob(c.Job)
+	}
+	if err := run.New(a.Pool).PauseJob(ctx, run.PauseJobParams{Name: c.Job, Paused: true}); err != nil {
+		return err
+	}
+	fmt.Printf("%s is paused until `nightjar runs resume %[1]s`. Reports that are queued still go out.\n", c.Job)
+	return nil
+}

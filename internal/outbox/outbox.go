@@ -1,0 +1,75 @@
+// Package outbox carries "this delivery is due" from a transaction to the broker.
+//
+// Rows are written in the caller's transaction, and leave the table only when the broker has confirmed their messages.
+// A crash in between publishes them again, which is harmless: the ledger decides what is sent.
+package outbox
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// Window is the most messages that one outbox row stands for.
+const Window = 1000
+
+// MaxMessageSize is the most bytes that a message may have; a real one has about eighty.
+const MaxMessageSize = 1024
+
+// Message names one delivery. The mailing's random id keeps a message from another database from naming one of ours.
+type Message struct {
+	Mailing  uuid.UUID `json:"mailing"`
+	Delivery int64     `json:"delivery"`
+}
+
+// Encode returns the message's body on the broker.
+func (m Message) Encode() []byte {
+	return fmt.Appendf(nil, `{"v":1,"mailing":"%s","delivery":%d}`, m.Mailing, m.Delivery)
+}
+
+// Decode reads a body that Encode wrote.
+func Decode(body []byte) (Message, error) {
+	var wire struct {
+		V int `json:"v"`
+		Message
+	}
+	if len(body) > MaxMessageSize || json.Unmarshal(body, &wire) != nil ||
+		wire.V != 1 || wire.Mailing == uuid.Nil || wire.Delivery <= 0 {
+		return Message{}, errors.New("not a Nightjar message")
+	}
+	return wire.Message, nil
+}
+
+// Ticket is a message in a worker's hands. A malformed message is a ticket with the zero Message.
+type Ticket struct {
+	Message
+	// Settle ends the message: acknowledged if known, otherwise dead-lettered. It never blocks.
+	Settle func(known bool)
+}
+
+// Entry asks for deliveries of one mailing to be published when they are due.
+type Entry struct {
+	Mailing    uuid.UUID
+	Deliveries []int64
+	Due        time.Time
+}
+
+// Write adds entries within the caller's transaction.
+func Write(ctx context.Context, tx DBTX, entries []Entry) error {
+	var rows []outboxWriteParams
+	for _, e := range entries {
+		for ids := range slices.Chunk(e.Deliveries, Window) {
+			rows = append(rows, outboxWriteParams{MailingID: e.Mailing, Deliveries: ids, DueAt: e.Due})
+		}
+	}
+	if len(rows) == 0 {
+		return nil
+	}
+	_, err := New(tx).outboxWrite(ctx, rows)
+	return err
+}

@@ -1,0 +1,89 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/run"
+)
+
+// internalQuery binds the user's query to a run. Each @account is a parameter of its own, so each takes the type that
+// its place calls for.
+func (j *Job) internalQuery(r run.Run) (query string, args []any) {
+	query = j.Internal.Bind(func(name string) string {
+		switch name {
+		case "window_start":
+			return postgres.Instant(r.WindowStart)
+		case "window_end":
+			return postgres.Instant(r.WindowEnd)
+		}
+		args = append(args, r.Account)
+		return "($" + strconv.Itoa(len(args)) + ")"
+	})
+	return query, args
+}
+
+// readInternal stages the application's side. The user's query runs in a read-only snapshot on a second connection.
+func (b *Bound) readInternal(ctx context.Context, task *run.Task) error {
+	query, args := b.internalQuery(task.Run)
+	at := "NULL"
+	if b.timed {
+		at = "occurred_at"
+	}
+	query = "SELECT reference::text, kind::text, amount::numeric::text, currency::text, " + at + "::timestamptz FROM (" + query + ") AS internal"
+	writing := b.limits(false)
+	writing.Silence = writing.Statement // It is idle for as long as the query takes to give a row.
+	return task.Commit(ctx, writing, func(tx pgx.Tx) (run.Result, error) {
+		staged, n := newStage(tx, task.Run, internalSide), 0
+		err := postgres.Tx(ctx, b.pool, b.limits(true), func(snapshot pgx.Tx) error {
+			var at pgtype.Timestamptz
+			targets := []any{nil, nil, nil, nil, &at}
+			return postgres.Stream(ctx, snapshot, query, args, chunkSize, func(rows pgx.Rows) error {
+				n++
+				r, err := b.internalRecord(rows.RawValues())
+				if err != nil {
+					return faulty("%s: row %d: %w", b.spec.Setting("internal"), n, err)
+				}
+				if err := rows.Scan(targets...); err != nil {
+					return err
+				}
+				r.at = at.Time
+				return staged.add(ctx, &r)
+			}, func() error { return nil })
+		})
+		if err != nil {
+			return run.Result{}, postgres.Blame(b.spec.Setting("internal"), err)
+		}
+		return run.Result{}, staged.flush(ctx)
+	})
+}
+
+func (b *Bound) internalRecord(values [][]byte) (record, error) {
+	r := record{reference: strings.TrimSpace(string(values[0])), kind: parseKind(string(values[1]))}
+	switch {
+	case r.reference == "":
+		return r, errors.New("the reference is NULL or blank; leave such rows out, or give them one with coalesce")
+	case !r.kind.compared():
+		return r, errors.New("the kind is none of " + comparedKinds)
+	}
+	return r, b.readMoney(&r, string(values[2]), string(values[3]))
+}
+
+// readMoney sets a record's currency and amount from a plain number in the job's units, and checks the record.
+func (j *Job) readMoney(r *record, amount, code string) (err error) {
+	var digits int
+	if r.currency, digits, err = parseCurrency(code); err != nil {
+		return err
+	}
+	if r.amount, err = parsePlain(amount, j.Amounts, digits); err != nil {
+		return err
+	}
+	r.settled, r.gross = r.currency, r.amount
+	return r.check()
+}

@@ -1,0 +1,141 @@
+package reconcile
+
+import (
+	"errors"
+	"math"
+	"strings"
+
+	"github.com/bojanz/currency"
+)
+
+// scale is the decimal places in an Amount, the most that any currency has.
+const scale = 4
+
+// Amount is money in ten-thousandths of a currency's major unit, so that sources with different exponents compare.
+type Amount int64
+
+// Currency is an upper-case ISO 4217 code.
+type Currency string
+
+// withdrawn are codes that the ISO list has dropped and recent payments still have. All have two decimals.
+var withdrawn = map[string]bool{"ANG": true, "BGN": true, "HRK": true, "SLL": true, "STD": true, "ZWL": true}
+
+// parseCurrency returns the code and its ISO number of decimals.
+func parseCurrency(text string) (Currency, int, error) {
+	code := strings.ToUpper(strings.TrimSpace(text))
+	if digits, ok := currency.GetDigits(code); ok && code != "" {
+		return Currency(code), int(digits), nil
+	} else if withdrawn[code] {
+		return Currency(code), 2, nil
+	}
+	return "", 0, errors.New("not an ISO 4217 currency code")
+}
+
+var (
+	errAmount    = errors.New("not an amount")
+	errPrecision = errors.New("the amount has more decimals than its currency, and nothing is rounded")
+	errTooLarge  = errors.New("the amount is too large")
+	errAmbiguous = errors.New(`the amount's point or comma could be read two ways; set provider.decimal to "." or ","`)
+)
+
+var powers = [scale + 1]Amount{1, 10, 100, 1000, 10_000}
+
+// fromMinor converts a count of units that have so many decimals.
+func fromMinor(n int64, digits int) (Amount, error) {
+	factor := powers[scale-digits]
+	if limit := int64(math.MaxInt64 / factor); n > limit || n < -limit {
+		return 0, errTooLarge
+	}
+	return Amount(n) * factor, nil
+}
+
+// parsePlain reads a number such as -12.5 in the given units, for a currency with so many decimals.
+func parsePlain(text string, units Units, digits int) (Amount, error) {
+	unsigned, negative := strings.CutPrefix(text, "-")
+	whole, fraction, _ := strings.Cut(unsigned, ".")
+	if whole == "" && fraction == "" || !allDigits(whole) || !allDigits(fraction) {
+		return 0, errAmount
+	}
+	places := digits
+	if units == Minor {
+		places = 0
+	}
+	if fraction = strings.TrimRight(fraction, "0"); len(fraction) > places {
+		return 0, errPrecision
+	}
+	var n int64
+	for _, part := range []string{whole, fraction, "0000"[:places-len(fraction)]} {
+		for _, digit := range []byte(part) {
+			if n > math.MaxInt64/10-1 {
+				return 0, errTooLarge
+			}
+			n = n*10 + int64(digit-'0')
+		}
+	}
+	if negative {
+		n = -n
+	}
+	return fromMinor(n, digits)
+}
+
+func allDigits(text string) bool {
+	for _, c := range []byte(text) {
+		if c < '0' || c > '9' {
+			return false
+		}
+	}
+	return true
+}
+
+var spacing = strings.NewReplacer("\u00a0", " ", "\u202f", " ", "'", " ", "’", " ", "−", "-")
+
+// parseWritten reads a major-unit amount as a file has it, with any sign and thousands groups. With no decimal mark
+// declared it takes a point, and refuses whatever another convention would read differently.
+func parseWritten(text, mark string, digits int) (Amount, error) {
+	if !allDigits(strings.Trim(strings.Replace(text, ".", "", 1), "-")) {
+		text = spacing.Replace(text)
+	}
+	sign := ""
+	if inner, ok := strings.CutPrefix(text, "("); ok && strings.HasSuffix(inner, ")") {
+		sign, text = "-", inner[:len(inner)-1]
+	} else if rest, ok := strings.CutPrefix(text, "-"); ok {
+		sign, text = "-", rest
+	} else {
+		text = strings.TrimPrefix(text, "+")
+	}
+	point, group := ".", ","
+	if mark == "," {
+		point, group = ",", "."
+	}
+	whole, fraction, pointed := strings.Cut(text, point)
+	if mark == "" && (strings.Contains(fraction, ",") || !pointed && strings.Contains(whole, ",") ||
+		len(fraction) == 3 && digits != 3 && len(whole) <= 3 && strings.Trim(whole, "0") != "") {
+		return 0, errAmbiguous
+	}
+	if strings.ContainsAny(whole, ",. ") {
+		groups := strings.Split(strings.ReplaceAll(whole, group, " "), " ")
+		for i, g := range groups {
+			if len(g) != 3 && (i > 0 || g == "" || len(g) > 3) || i == 0 && g[0] == '0' {
+				return 0, errAmount
+			}
+		}
+		whole = strings.Join(groups, "")
+	}
+	if !allDigits(whole) {
+		return 0, errAmount
+	}
+	return parsePlain(sign+whole+"."+fraction, Major, digits)
+}
+
+// formatAmount writes an Amount's digits, or those of a sum too large for one, in major units.
+func formatAmount(units string, code string) string {
+	units, negative := strings.CutPrefix(units, "-")
+	units = strings.Repeat("0", max(0, scale+1-len(units))) + units
+	whole, fraction := units[:len(units)-scale], units[len(units)-scale:]
+	_, digits, _ := parseCurrency(code)
+	text := strings.TrimSuffix(whole+"."+fraction[:digits]+strings.TrimRight(fraction[digits:], "0"), ".")
+	if negative {
+		return "-" + text
+	}
+	return text
+}

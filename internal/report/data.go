@@ -1,0 +1,102 @@
+package report
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/nightjar-run/nightjar/internal/schedule"
+)
+
+// MaxLabels is how many rows or accounts a mail names before it says "and N more".
+const MaxLabels = 10
+
+// Data is what a template sees. It is stored with each report and users' templates name its fields, so fields may be
+// added but never renamed.
+type Data struct {
+	Job  string        `json:"job,omitempty"`
+	Date schedule.Date `json:"date,omitempty"`
+	// Verb says what happened to the rows, such as "removed" or "archived".
+	Verb    string `json:"verb,omitempty"`
+	Account string `json:"account,omitempty"`
+	// Name is the recipient's name, if known.
+	Name    string   `json:"name,omitempty"`
+	Removed int64    `json:"removed"`
+	Labels  []string `json:"labels,omitempty"`
+	Kept    int64    `json:"kept"`
+	// Expiring rows will go within the time that Within words, unless their owner acts.
+	Expiring       int64    `json:"expiring,omitempty"`
+	ExpiringLabels []string `json:"expiring_labels,omitempty"`
+	Within         string   `json:"within,omitempty"`
+
+	Summary *Summary `json:"summary,omitempty"`
+	Digest  *Digest  `json:"digest,omitempty"`
+}
+
+// Title is the job's name as a heading.
+func (d *Data) Title() string {
+	first, size := utf8.DecodeRuneInString(d.Job)
+	return string(unicode.ToUpper(first)) + spaces.Replace(d.Job[size:])
+}
+
+var spaces = strings.NewReplacer("_", " ", "-", " ")
+
+// Day is the date in words.
+func (d *Data) Day() string { return d.Date.Time().Format("2 January 2006") }
+
+// More is how many removed rows Labels leaves out.
+func (d *Data) More() int64 { return d.Removed - int64(len(d.Labels)) }
+
+// ExpiringMore is how many expiring rows ExpiringLabels leaves out.
+func (d *Data) ExpiringMore() int64 { return d.Expiring - int64(len(d.ExpiringLabels)) }
+
+// Summary is what operators hear of a cleanup.
+type Summary struct {
+	Run       string `json:"run"`
+	Cancelled bool   `json:"cancelled"`
+	// Figures are the run's counts that are not zero, in words.
+	Figures []Figure `json:"figures"`
+	// Largest are the accounts that lost the most rows.
+	Largest []Figure `json:"largest"`
+	// Unreachable accounts had a report and no usable recipient; Unusable ones have a recipient that is no address.
+	Unreachable Accounts `json:"unreachable"`
+	Unusable    Accounts `json:"unusable"`
+}
+
+// Figure is a named count.
+type Figure struct {
+	Name  string `json:"name"`
+	Count int64  `json:"count"`
+}
+
+// Accounts counts some accounts and names the first of them.
+type Accounts struct {
+	Count int64    `json:"count"`
+	First []string `json:"first"`
+}
+
+// More is how many accounts First leaves out.
+func (a Accounts) More() int64 { return a.Count - int64(len(a.First)) }
+
+// Digest is what operators hear of a night's reconciliation, over all its accounts.
+type Digest struct {
+	Accounts   int64    `json:"accounts"`
+	Unfinished []string `json:"unfinished"`
+	Matched    int64    `json:"matched"`
+	// Waiting records have no partner yet and are within their grace.
+	Waiting int64 `json:"waiting"`
+	// Open counts the job's unresolved differences, which ByType breaks down.
+	Open   int64    `json:"open"`
+	ByType []Figure `json:"by_type"`
+	Totals []Total  `json:"totals"`
+}
+
+// Total sums the provider's records of one kind in one currency.
+type Total struct {
+	Currency string `json:"currency"`
+	Kind     string `json:"kind"`
+	Records  int64  `json:"records"`
+	Gross    string `json:"gross"`
+	Fees     string `json:"fees"`
+	Net      string `json:"net"`
+}

@@ -1,0 +1,141 @@
+// Package report renders mails from templates. Rendering is a pure function of the template and the data, so a retry
+// gives the same bytes, and whatever is in the data stays text in the HTML.
+package report
+
+import (
+	"embed"
+	htmltemplate "html/template"
+	"strconv"
+	"strings"
+	"text/template"
+	"time"
+
+	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/mail"
+	"github.com/nightjar-run/nightjar/internal/schedule"
+)
+
+// Kind is who a mail is for and what it tells.
+type Kind string
+
+// The kinds.
+const (
+	KindReport  Kind = "report"  // A cleanup, for one account.
+	KindSummary Kind = "summary" // A cleanup, for operators.
+	KindDigest  Kind = "digest"  // A reconciliation, for operators.
+)
+
+// Template is the source of a mail's three parts.
+type Template struct {
+	Subject string `json:"subject" toml:"subject"`
+	Text    string `json:"text"    toml:"text"`
+	HTML    string `json:"html"    toml:"html"`
+}
+
+//go:embed templates
+var files embed.FS
+
+// Default returns the built-in template of a kind.
+func Default(kind Kind) Template {
+	read := func(name string) string {
+		text, _ := files.ReadFile("templates/" + name)
+		return string(text)
+	}
+	subject, text, _ := strings.Cut(read(string(kind)+".txt"), "\n\n")
+	return Template{subject, text, strings.Replace(read("layout.html"), "<!--body-->\n", read(string(kind)+".html"), 1)}
+}
+
+// Or fills in what t leaves out. A text of the user's own never goes beside the built-in HTML, which mail clients
+// would show in its place.
+func (t Template) Or(builtIn Template) Template {
+	if t.Subject == "" {
+		t.Subject = builtIn.Subject
+	}
+	if t.Text == "" {
+		if t.Text = builtIn.Text; t.HTML == "" {
+			t.HTML = builtIn.HTML
+		}
+	}
+	return t
+}
+
+// Renderer is a compiled Template. It is safe for concurrent use.
+type Renderer struct {
+	subject, text *template.Template
+	html          *htmltemplate.Template
+}
+
+var funcs = template.FuncMap{"count": Count}
+
+// Count words a number of things, as in "1 item" and "2 items".
+func Count(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.FormatInt(n, 10) + " " + noun
+}
+
+// Span words a length of time in days or hours, rounded up.
+func Span(d time.Duration) string {
+	if d%schedule.Day == 0 {
+		return Count(int64(d/schedule.Day), "day")
+	}
+	return Count(int64((d+time.Hour-1)/time.Hour), "hour")
+}
+
+// Compile parses t.
+func Compile(t Template) (r *Renderer, err error) {
+	r = new(Renderer)
+	if r.subject, err = template.New("subject").Funcs(funcs).Parse(t.Subject); err != nil {
+		return nil, err
+	}
+	if r.text, err = template.New("text").Funcs(funcs).Parse(t.Text); err != nil {
+		return nil, err
+	}
+	if t.HTML != "" {
+		r.html, err = htmltemplate.New("html").Funcs(funcs).Parse(t.HTML)
+	}
+	return r, err
+}
+
+// Render fills in m's subject and bodies.
+func (r *Renderer) Render(data *Data, m *mail.Message) error {
+	var b strings.Builder
+	b.Grow(3 << 10)
+	if err := r.subject.Execute(&b, data); err != nil {
+		return err
+	}
+	textAt := b.Len()
+	if err := r.text.Execute(&b, data); err != nil {
+		return err
+	}
+	htmlAt := b.Len()
+	if r.html != nil {
+		if err := r.html.Execute(&b, data); err != nil {
+			return err
+		}
+	}
+	all := b.String()
+	m.Subject, m.Text, m.HTML, m.Data = all[:textAt], all[textAt:htmlAt], all[htmlAt:], data
+	return nil
+}
+
+// Check renders a user's template on the emptiest and the fullest report, so that a mistake shows at start-up.
+func Check(setting string, t Template) error {
+	empty := Data{Job: "job", Date: "2027-01-02", Verb: "removed", Account: "1"}
+	one := empty
+	one.Removed, one.Labels = 1, []string{"label"}
+	full := one
+	full.Name, full.Removed, full.Kept = "Name", MaxLabels+1, 1
+	full.Expiring, full.ExpiringLabels, full.Within = MaxLabels+1, one.Labels, "3 days"
+	r, err := Compile(t)
+	for _, data := range []*Data{&empty, &one, &full} {
+		if err == nil {
+			err = r.Render(data, new(mail.Message))
+		}
+	}
+	if err != nil {
+		return exit.Setting(setting, "%w", err)
+	}
+	return nil
+}

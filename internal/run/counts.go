@@ -1,0 +1,57 @@
+package run
+
+import (
+	"context"
+	"strings"
+)
+
+// Counter names something that pages count.
+type Counter string
+
+// The counters that both the jobs and their readers know.
+const (
+	Candidates Counter = "candidates" // Rows that a plan took on.
+	Backlog    Counter = "backlog"    // Rows that matched beyond max_rows.
+	Removed    Counter = "removed"
+	Spared     Counter = "spared" // Rows that no longer matched, or were gone, when their turn came.
+	Expiring   Counter = "expiring"
+	Matched    Counter = "matched"
+)
+
+const keptPrefix = "kept_"
+
+// KeptAs returns the counter for rows that could not go for the given reason.
+func KeptAs(reason string) Counter { return Counter(keptPrefix + reason) }
+
+// Counts is what a page or a run has counted.
+type Counts map[Counter]int64
+
+// Kept returns the rows that could not go, in all and by reason.
+func (c Counts) Kept() (total int64, byReason map[string]int64) {
+	byReason = map[string]int64{}
+	for counter, n := range c {
+		if reason, ok := strings.CutPrefix(string(counter), keptPrefix); ok && n > 0 {
+			total, byReason[reason] = total+n, n
+		}
+	}
+	return total, byReason
+}
+
+// Handled is how many candidates have had their turn.
+func (c Counts) Handled() int64 {
+	kept, _ := c.Kept()
+	return c[Removed] + c[Spared] + kept
+}
+
+// CountsOf returns a run's counts so far.
+func CountsOf(ctx context.Context, db DBTX, r Run) (Counts, error) {
+	if r.FinalizedAt != nil {
+		return r.Counts, nil
+	}
+	rows, err := New(db).pageCounts(ctx, r.ID)
+	counts := Counts{}
+	for _, row := range rows {
+		counts[Counter(row.Counter)] = row.Total
+	}
+	return counts, err
+}

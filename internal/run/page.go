@@ -1,0 +1,237 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"go.uber.org/zap"
+
+	"github.com/nightjar-run/nightjar/internal/backoff"
+	"github.com/nightjar-run/nightjar/internal/mail"
+	"github.com/nightjar-run/nightjar/internal/postgres"
+)
+
+// PageKind says what a page does. Jobs add kinds of their own.
+type PageKind string
+
+// The kinds that this package knows.
+const (
+	Plan     PageKind = "plan"
+	Finalize PageKind = "finalize"
+	External PageKind = "external" // Left to workers that claim it over HTTP.
+)
+
+// Stage orders pages.
+type Stage int16
+
+// The stages.
+const (
+	Planning Stage = iota
+	Working
+	Finalizing
+)
+
+// PageState is where a page stands.
+type PageState string
+
+// The states that a page can be handed back in or left in.
+const (
+	PagePending PageState = "pending"
+	PageLeased  PageState = "leased"
+	PageDone    PageState = "done"
+	PageFailed  PageState = "failed"
+)
+
+// MaxAttempts is how often a page is tried before it fails and its run is held.
+const MaxAttempts = 5
+
+// ErrStale means that a page's lease has run out or passed to someone else. Nothing was changed.
+var ErrStale = errors.New("the page's lease is no longer held")
+
+// Try is an attempt on a page that did not complete it.
+type Try struct {
+	Holder    string    `json:"holder"`
+	StartedAt time.Time `json:"started_at"`
+	EndedAt   time.Time `json:"ended_at"`
+	Outcome   string    `json:"outcome"`
+}
+
+// NewPage is a page to add to a run.
+type NewPage struct {
+	Kind  PageKind
+	Stage Stage
+	Input []byte
+	Delay time.Duration
+}
+
+func addPages(ctx context.Context, tx pgx.Tx, runID int64, pages ...NewPage) error {
+	for _, p := range pages {
+		if p.Input == nil {
+			p.Input = []byte{}
+		}
+		err := New(tx).pageInsert(ctx, pageInsertParams{RunID: runID, Kind: p.Kind, Stage: p.Stage, Input: p.Input, Delay: p.Delay})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Task is a leased page.
+type Task struct {
+	Page
+	Run  Run
+	pool *pgxpool.Pool
+	// counts is set once the page has committed.
+	counts Counts
+}
+
+// Claim says who asks for a page and for how long.
+type Claim struct {
+	Holder   string
+	Token    uuid.UUID
+	Term     time.Duration
+	External bool
+}
+
+// Take leases the run's next page, or returns nil if none can be taken now.
+func (c Claim) Take(ctx context.Context, pool *pgxpool.Pool, r Run) (*Task, error) {
+	for {
+		pages, err := New(pool).pageClaim(ctx, pageClaimParams{
+			RunID: r.ID, Rule: r.Rule, Token: c.Token, Holder: c.Holder, Term: c.Term, External: c.External,
+		})
+		if err != nil || len(pages) == 0 {
+			return nil, err
+		}
+		task := &Task{Page: pages[0], Run: r, pool: pool}
+		if task.Attempts <= MaxAttempts {
+			return task, nil
+		}
+		if err := task.giveBack(ctx, PageFailed, "its holders died or ran out of time", 0, false); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// LogExpiry logs it if this page was taken from a holder whose lease had run out.
+func (t *Task) LogExpiry(log *zap.Logger) {
+	if n := len(t.History); n > 0 && t.History[n-1].Outcome == "expired" {
+		log.Warn("lease_expired", zap.String("class", "page"), zap.String("run", t.Run.Key), zap.Int64("page", t.ID),
+			zap.String("holder", t.History[n-1].Holder))
+	}
+}
+
+// Resume returns the task for a page that was leased in an earlier request. Its token is checked when it is used.
+func Resume(pool *pgxpool.Pool, r Run, p Page, token uuid.UUID) *Task {
+	p.Token = uuid.NullUUID{UUID: token, Valid: true}
+	return &Task{Page: p, Run: r, pool: pool}
+}
+
+// Result is what a page has found.
+type Result struct {
+	Counts Counts
+	// Hold, if set, holds the run for this reason.
+	Hold string
+	// Then, if a finalizer sets it, runs last in the transaction, when the run's own row shows how it ended.
+	Then func() error
+}
+
+// Commit runs the page's effects and completes the page in one transaction.
+func (t *Task) Commit(ctx context.Context, limits postgres.Limits, effects func(pgx.Tx) (Result, error)) error {
+	var result Result
+	err := postgres.Tx(ctx, t.pool, limits, func(tx pgx.Tx) (err error) {
+		q := New(tx)
+		if t.Kind == Finalize {
+			if err := t.seal(ctx, q); err != nil {
+				return err
+			}
+		}
+		if result, err = effects(tx); err != nil {
+			return err
+		}
+		if result.Counts == nil {
+			result.Counts = Counts{}
+		}
+		n, err := q.pageComplete(ctx, pageCompleteParams{ID: t.ID, Token: t.Token.UUID, Counts: result.Counts, Receipt: t.Receipt})
+		switch {
+		case err != nil:
+			return err
+		case n == 0:
+			return ErrStale
+		case result.Hold != "":
+			return q.runHold(ctx, runHoldParams{ID: t.Run.ID, Hold: result.Hold})
+		case t.Kind == Finalize:
+			counts, err := CountsOf(ctx, tx, t.Run)
+			if err != nil {
+				return err
+			}
+			if err := q.runFinalize(ctx, runFinalizeParams{ID: t.Run.ID, Counts: counts}); err != nil || result.Then == nil {
+				return err
+			}
+			return result.Then()
+		}
+		return nil
+	})
+	if err == nil {
+		t.counts = result.Counts
+	}
+	return err
+}
+
+// seal locks the run, so that no operator changes its ending while it is written, and makes sure that no page has
+// been added since the finalizer was taken.
+func (t *Task) seal(ctx context.Context, q *Queries) error {
+	r, err := q.runLock(ctx, t.Run.ID)
+	if err != nil {
+		return err
+	}
+	t.Run = r
+	others, err := q.pagesUnfinishedBeside(ctx, pagesUnfinishedBesideParams{RunID: r.ID, ID: t.ID})
+	if err == nil && others > 0 {
+		return ErrStale
+	}
+	return err
+}
+
+// Add adds pages to the run, within the transaction of Commit.
+func (t *Task) Add(ctx context.Context, tx pgx.Tx, pages ...NewPage) error {
+	return addPages(ctx, tx, t.Run.ID, pages...)
+}
+
+// Extend renews the lease for a term from now.
+func (t *Task) Extend(ctx context.Context, term time.Duration) error {
+	return staleIfNone(New(t.pool).pagesRenew(ctx, pagesRenewParams{Ids: []int64{t.ID}, Token: t.Token.UUID, Term: term}))
+}
+
+// Release hands the page back without spending an attempt. The note says why.
+func (t *Task) Release(ctx context.Context, note string) error {
+	return t.giveBack(ctx, PagePending, note, 0, false)
+}
+
+// Fail spends an attempt. The page is tried again after a while, unless that was the last or the fault is final.
+func (t *Task) Fail(ctx context.Context, reason string, final bool) error {
+	state := PagePending
+	if final || t.Attempts >= MaxAttempts {
+		state = PageFailed
+	}
+	return t.giveBack(ctx, state, reason, backoff.Nth(t.Attempts, 500*time.Millisecond, time.Minute), true)
+}
+
+func (t *Task) giveBack(ctx context.Context, state PageState, note string, delay time.Duration, spent bool) error {
+	ctx, cancel := postgres.Afterwards(ctx)
+	defer cancel()
+	return staleIfNone(New(t.pool).pageReturn(ctx, pageReturnParams{
+		ID: t.ID, Token: t.Token.UUID, State: state, Note: mail.OneLine(note, 500), Delay: delay, Spent: spent, Receipt: t.Receipt,
+	}))
+}
+
+func staleIfNone(rows int64, err error) error {
+	if err == nil && rows == 0 {
+		return ErrStale
+	}
+	return err
+}

@@ -1,0 +1,84 @@
+-- name: pageInsert :exec
+INSERT INTO nightjar.pages (run_id, kind, stage, input, due_at)
+VALUES (@run_id, @kind, @stage, @input, clock_timestamp() + @delay::interval);
+
+-- name: pageClaim :many
+-- pageClaim leases the next page of the lowest unfinished stage of an open run. A lease that ran out is noted in the
+-- page's history, and so is one that an earlier runner left, since the run's lease has passed to this one.
+UPDATE nightjar.pages p SET state = 'leased', token = @token::uuid, holder = @holder, attempts = p.attempts + 1,
+    due_at = clock_timestamp() + @term::interval, started_at = clock_timestamp(), ended_at = NULL, note = '',
+    history = CASE WHEN p.state = 'leased' THEN p.history || jsonb_build_object(
+        'holder', p.holder, 'started_at', p.started_at, 'ended_at', p.due_at, 'outcome', 'expired') ELSE p.history END
+WHERE p.id = (
+    SELECT c.id FROM nightjar.pages c
+    WHERE c.run_id = @run_id AND c.state IN ('pending', 'leased') AND (c.kind = 'external') = @external::boolean
+        AND c.due_at <= statement_timestamp() AND (c.token = @token::uuid) IS NOT TRUE
+        AND c.stage = (SELECT min(s.stage) FROM nightjar.pages s
+                       WHERE s.run_id = @run_id AND s.state IN ('pending', 'leased', 'failed'))
+        AND EXISTS (SELECT FROM nightjar.runs r JOIN nightjar.jobs j ON j.name = r.job
+                    WHERE r.id = @run_id AND r.state = 'open' AND r.rule = @rule AND (r.cancelling OR NOT j.paused))
+    ORDER BY c.due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
+RETURNING *;
+
+-- name: pagesExpire :exec
+UPDATE nightjar.pages SET due_at = least(due_at, clock_timestamp())
+WHERE run_id = @run_id AND state = 'leased' AND kind <> 'external' AND token <> @token::uuid;
+
+-- name: pagesRenew :execrows
+UPDATE nightjar.pages SET due_at = clock_timestamp() + @term::interval
+WHERE id IN (SELECT p.id FROM nightjar.pages p
+             WHERE p.id = ANY(@ids::bigint[]) AND p.token = @token::uuid AND (p.kind <> 'external' OR p.due_at > clock_timestamp())
+             FOR UPDATE SKIP LOCKED);
+
+-- name: pageComplete :execrows
+-- pageComplete is the fence: it changes no row for a stale token, and its transaction must then roll back.
+UPDATE nightjar.pages SET state = 'done', token = NULL, ended_at = clock_timestamp(), counts = @counts,
+    receipt = @receipt, input = ''
+WHERE id = @id AND token = @token::uuid AND due_at > clock_timestamp();
+
+-- name: pageReturn :execrows
+UPDATE nightjar.pages p SET state = @state, token = NULL, ended_at = clock_timestamp(), note = @note, receipt = @receipt,
+    due_at = clock_timestamp() + @delay::interval, attempts = p.attempts - (NOT @spent::boolean)::integer,
+    history = CASE WHEN @spent::boolean THEN p.history || jsonb_build_object(
+        'holder', p.holder, 'started_at', p.started_at, 'ended_at', clock_timestamp(), 'outcome', @note::text) ELSE p.history END
+WHERE p.id = @id AND p.token = @token::uuid AND (p.kind <> 'external' OR p.due_at > clock_timestamp());
+
+-- name: pagesOutstanding :many
+-- pagesOutstanding sums up the lowest unfinished stage.
+SELECT p.state, (p.kind = 'external')::boolean AS external, count(*) AS pages, min(p.id)::bigint AS first,
+    (array_agg(p.note ORDER BY p.id))[1]::text AS note, (min(p.due_at) - clock_timestamp())::interval AS wait
+FROM nightjar.pages p
+WHERE p.run_id = @run_id AND p.state IN ('pending', 'leased', 'failed')
+    AND p.stage = (SELECT min(s.stage) FROM nightjar.pages s WHERE s.run_id = @run_id AND s.state IN ('pending', 'leased', 'failed'))
+GROUP BY 1, 2;
+
+-- name: pagesCancel :exec
+UPDATE nightjar.pages SET state = 'cancelled', token = NULL, input = '', ended_at = clock_timestamp()
+WHERE run_id = @run_id AND state IN ('pending', 'leased', 'failed') AND kind <> 'finalize';
+
+-- name: pagesRetry :execrows
+UPDATE nightjar.pages SET state = 'pending', attempts = 0, due_at = clock_timestamp()
+WHERE run_id = @run_id AND state = 'failed' AND (@page::bigint = 0 OR id = @page::bigint);
+
+-- name: PageByID :one
+SELECT * FROM nightjar.pages WHERE id = @id;
+
+-- name: PagesOfRun :many
+SELECT id, kind, state, attempts, holder, started_at, ended_at, note, counts, history
+FROM nightjar.pages WHERE run_id = @run_id
+ORDER BY state = 'failed' DESC, state = 'leased' DESC, id LIMIT @most::integer;
+
+-- name: pageCounts :many
+SELECT c.key::text AS counter, sum(c.value::bigint)::bigint AS total
+FROM nightjar.pages p, jsonb_each_text(p.counts) AS c (key, value) WHERE p.run_id = @run_id GROUP BY 1;
+
+-- name: RunsAwaitingWorkers :many
+-- RunsAwaitingWorkers lists open runs with an external page that can be claimed, oldest window first.
+SELECT r.* FROM nightjar.runs r
+WHERE r.finished_at IS NULL AND r.state = 'open' AND r.job = ANY(@jobs::text[]) AND EXISTS (
+    SELECT FROM nightjar.pages p WHERE p.run_id = r.id AND p.kind = 'external' AND p.state IN ('pending', 'leased')
+        AND p.due_at <= statement_timestamp())
+ORDER BY r.window_start, r.id LIMIT 32;
+
+-- name: pagesUnfinishedBeside :one
+SELECT count(*) FROM nightjar.pages WHERE run_id = @run_id AND state IN ('pending', 'leased', 'failed') AND id <> @id;

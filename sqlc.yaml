@@ -1,0 +1,87 @@
+version: "2"
+overrides:
+  go:
+    rename:
+      nightjar_run: Run
+      nightjar_page: Page
+    overrides:
+      - {db_type: timestamptz, go_type: time.Time}
+      - {db_type: timestamptz, nullable: true, go_type: {import: time, type: Time, pointer: true}}
+      - {db_type: pg_catalog.interval, go_type: time.Duration}
+      - {db_type: interval, go_type: time.Duration}
+      - {db_type: pg_catalog.int4, go_type: int}
+      - {db_type: integer, go_type: int}
+      - {db_type: uuid, go_type: github.com/google/uuid.UUID}
+      - {db_type: uuid, nullable: true, go_type: github.com/google/uuid.NullUUID}
+      - {db_type: date, go_type: github.com/nightjar-run/nightjar/internal/schedule.Date}
+sql:
+  - &package
+    engine: postgresql
+    schema: [internal/postgres/schema.sql, internal/postgres/migrations]
+    queries: internal/postgres/queries.sql
+    gen:
+      go: &go
+        out: internal/postgres
+        sql_package: pgx/v5
+        omit_unused_structs: true
+        omit_sqlc_version: true
+        emit_json_tags: true
+        emit_pointers_for_null_types: true
+        emit_empty_slices: true
+        output_db_file_name: db.gen.go
+        output_models_file_name: models.gen.go
+        output_copyfrom_file_name: copyfrom.gen.go
+        output_files_suffix: .gen
+  - <<: *package
+    queries: internal/outbox/queries.sql
+    gen: {go: {<<: *go, out: internal/outbox}}
+  - <<: *package
+    queries: internal/delivery/queries
+    gen:
+      go:
+        <<: *go
+        out: internal/delivery
+        overrides:
+          - {column: nightjar.deliveries.state, go_type: {type: State}}
+          - {column: nightjar.deliveries.class, go_type: github.com/nightjar-run/nightjar/internal/mail.Class}
+          - {column: nightjar.attempts.class, go_type: github.com/nightjar-run/nightjar/internal/mail.Class}
+          - {column: nightjar.mailings.kind, go_type: github.com/nightjar-run/nightjar/internal/report.Kind}
+          - {column: nightjar.mailings.template, go_type: github.com/nightjar-run/nightjar/internal/report.Template}
+          - {column: nightjar.mailings.shared, go_type: github.com/nightjar-run/nightjar/internal/report.Data}
+  - <<: *package
+    queries: internal/run/queries
+    gen:
+      go:
+        <<: *go
+        out: internal/run
+        overrides:
+          - {column: nightjar.runs.kind, go_type: {type: Kind}}
+          - {column: nightjar.runs.state, go_type: {type: State}}
+          - {column: nightjar.runs.counts, go_type: {type: Counts}}
+          - {column: nightjar.pages.kind, go_type: {type: PageKind}}
+          - {column: nightjar.pages.stage, go_type: {type: Stage}}
+          - {column: nightjar.pages.state, go_type: {type: PageState}}
+          - {column: nightjar.pages.counts, go_type: {type: Counts}}
+          - {column: nightjar.pages.history, go_type: {type: Try, slice: true}}
+  - <<: *package
+    queries: internal/cleanup/queries
+    gen: {go: {<<: *go, out: internal/cleanup}}
+  - <<: *package
+    queries: internal/reconcile/queries
+    gen:
+      go:
+        <<: *go
+        out: internal/reconcile
+        overrides:
+          - {column: nightjar.records.side, go_type: {type: side}}
+  - <<: *package
+    queries: internal/monitor/queries.sql
+    gen:
+      go:
+        <<: *go
+        out: internal/monitor
+        overrides:
+          - {column: nightjar.runs.kind, go_type: github.com/nightjar-run/nightjar/internal/run.Kind}
+          - {column: nightjar.runs.state, go_type: github.com/nightjar-run/nightjar/internal/run.State}
+          - {column: nightjar.runs.counts, go_type: github.com/nightjar-run/nightjar/internal/run.Counts}
+          - {column: nightjar.notices.name, go_type: {type: AlertName}}
