@@ -1,6 +1,4 @@
 version: "2"
-run:
-  build-tags: [soak]
 linters:
   default: standard
   enable: [bodyclose, depguard, errorlint, gosec, nolintlint, revive, unconvert, unparam]

@@ -1,5 +1,6 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 LDFLAGS := -X github.com/nightjar-run/nightjar/internal/app.version=$(VERSION)
+SEED ?= 1
 TOOLS := $(CURDIR)/.tools
 LINT := $(TOOLS)/golangci-lint-v2.15.0
 SQLC := $(TOOLS)/sqlc-v1.31.1
@@ -20,10 +21,10 @@ test: servers
 	go test -parallel 6 -timeout 30m $(TESTFLAGS) ./...
 
 soak: servers
-	go test -tags soak -run TestSoak -v -timeout 3h ./test -args $(SOAKFLAGS)
+	go test -run TestRandomFaults -v -timeout 3h ./test -args -faults 1000 -reports 100000 -seed $(SEED)
 
 lint: $(LINT)
-	go vet -tags soak ./...
+	go vet ./...
 	$(LINT) run
 
 generate: $(SQLC)

@@ -25,12 +25,9 @@ func (a *App) Clock(ctx context.Context, watch bool, budget Budget) error {
 	} else if ok, err := a.await(ctx); !ok {
 		return err
 	}
-	c := &clock.Clock{Pool: a.Pool, Log: a.Log, Flags: []string{"--config", a.ConfigPath}, ReportsWait: a.reportsWait}
+	c := &clock.Clock{Pool: a.Pool, Log: a.Log, Jobs: a.Config.Jobs, Flags: []string{"--config", a.ConfigPath}, ReportsWait: a.reportsWait}
 	if budget.Budget != nil {
 		c.Flags = append(c.Flags, "--budget", budget.Budget.String())
-	}
-	for _, job := range a.Config.Jobs {
-		c.Jobs = append(c.Jobs, job)
 	}
 	alerts := a.alertChore()
 	tick := func(ctx context.Context) error {

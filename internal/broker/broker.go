@@ -79,7 +79,8 @@ func (b *Broker) Depth(ctx context.Context) (int, error) {
 func (b *Broker) Check(ctx context.Context) (err error) {
 	// The library reports a socket that fails during login as a refusal too, so one refusal proves little.
 	for range 2 {
-		if _, err = b.Depth(ctx); !errors.Is(err, amqp.ErrCredentials) && !errors.Is(err, amqp.ErrVhost) {
+		_, err = b.Depth(ctx)
+		if e, ok := errors.AsType[*amqp.Error](err); !ok || e.Code != amqp.AccessRefused && e.Code != amqp.NotAllowed {
 			return err
 		}
 	}

@@ -16,7 +16,7 @@ import (
 
 // Unopened returns the scheduled time of the latest run if it is due by now and does not exist. A job that has never
 // run is not due until its first occurrence after it was seen.
-func (j *Job) Unopened(ctx context.Context, db run.DBTX, now time.Time) (scheduled time.Time, err error) {
+func (j *Job) Unopened(ctx context.Context, db *pgxpool.Pool, now time.Time) (scheduled time.Time, err error) {
 	next, _, err := j.frontier(ctx, run.New(db))
 	if latest := j.Latest(now); err == nil && next <= latest {
 		return j.At(latest), nil

@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.uber.org/zap"
@@ -23,18 +22,11 @@ import (
 	"github.com/nightjar-run/nightjar/internal/run"
 )
 
-// Job is a configured job, as the clock needs it.
-type Job interface {
-	Spec() run.Spec
-	// Unopened returns the scheduled time of a run that is due by now and does not exist, or the zero time.
-	Unopened(ctx context.Context, db run.DBTX, now time.Time) (time.Time, error)
-}
-
 // Clock ticks.
 type Clock struct {
 	Pool *pgxpool.Pool
 	Log  *zap.Logger
-	Jobs []Job
+	Jobs []run.Scheduled
 	// Flags are passed to each runner.
 	Flags []string
 	// ReportsWait says whether a job has reports that only a runner will move on.
@@ -65,7 +57,7 @@ func (c *Clock) Tick(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-func (c *Clock) needsRunner(ctx context.Context, job Job) (bool, error) {
+func (c *Clock) needsRunner(ctx context.Context, job run.Scheduled) (bool, error) {
 	q, spec := run.New(c.Pool), job.Spec()
 	if waiting, err := c.ReportsWait(ctx, spec.Name); waiting || err != nil {
 		return waiting, err

@@ -25,6 +25,7 @@ import (
 	"github.com/nightjar-run/nightjar/internal/monitor"
 	"github.com/nightjar-run/nightjar/internal/reconcile"
 	"github.com/nightjar-run/nightjar/internal/retention"
+	"github.com/nightjar-run/nightjar/internal/run"
 )
 
 const maxSize = 1 << 20
@@ -47,7 +48,7 @@ type Config struct {
 	Cleanups   map[string]*cleanup.Job
 	Reconciles map[string]*reconcile.Job
 	// Jobs has those of both kinds, by name.
-	Jobs []monitor.Job
+	Jobs []run.Scheduled
 }
 
 // Load reads and checks the file at path.
@@ -67,9 +68,10 @@ func Load(path string) (*Config, error) {
 		return nil, exit.Setting("--config", "%s is over 1 MB", path)
 	}
 	// Line ends inside a multi-line string would otherwise make the same rule differ between hosts.
-	f, err := decode(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")))
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	f, err := decode(text)
 	if err != nil {
-		return nil, exit.BadUsage.Errorf("%s, %w", path, err)
+		return nil, exit.BadUsage.Errorf("%s, %w", path, explain(text, err))
 	}
 	return f.check(filepath.Dir(path))
 }
@@ -85,7 +87,7 @@ func decode(text []byte) (*File, error) {
 		Cleanup: map[string]*cleanup.Config{}, Reconcile: map[string]*reconcile.Config{},
 	}
 	if err := toml.Unmarshal(text, &tables); err != nil {
-		return nil, explain(text, err)
+		return nil, err
 	}
 	if tables.Mail != nil {
 		f.Mail = delivery.DefaultConfig()
@@ -96,36 +98,7 @@ func decode(text []byte) (*File, error) {
 	for name := range tables.Reconcile {
 		f.Reconcile[name] = reconcile.DefaultConfig()
 	}
-	return f, explain(text, toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(f))
-}
-
-var (
-	settingName = regexp.MustCompile(`^\s*([\w.-]+)\s*=`)
-	tableName   = regexp.MustCompile(`^\s*\[([\w."-]+)\]`)
-	wrongType   = regexp.MustCompile(`cannot (?:decode|store) (?:TOML |an? )?([a-z ]+?) in.*`)
-)
-
-// explain puts the line and the setting before a decoding error.
-func explain(text []byte, err error) error {
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		line, _ := unknown.Errors[0].Position()
-		return fmt.Errorf("line %d: %s: unknown setting", line, strings.Join(unknown.Errors[0].Key(), "."))
-	}
-	e, ok := errors.AsType[*toml.DecodeError](err)
-	if !ok {
-		return err
-	}
-	line, _ := e.Position()
-	var table, setting string
-	for _, source := range strings.SplitN(string(text), "\n", line+1)[:line] {
-		if match := tableName.FindStringSubmatch(source); match != nil {
-			table, setting = match[1], ""
-		} else if match := settingName.FindStringSubmatch(source); match != nil {
-			setting = match[1]
-		}
-	}
-	cause := wrongType.ReplaceAllString(strings.TrimPrefix(e.Error(), "toml: "), "this setting does not take a value of type $1")
-	return fmt.Errorf("line %d: %s", line, strings.TrimPrefix(strings.Trim(table+"."+setting, ".")+": "+cause, ": "))
+	return f, toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(f)
 }
 
 // A job's name goes into run keys, command lines and metric labels.

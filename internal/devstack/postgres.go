@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// Postgres is a private server with the superuser nightjar. Its commits are durable.
+// Postgres is a private server with the superuser postgres. Its commits are durable.
 type Postgres struct {
 	Port          int
 	Password, Dir string
@@ -31,7 +31,7 @@ func (p Programs) StartPostgres(ctx context.Context, settings ...string) (*Postg
 	pg := &Postgres{Port: FreePort(), Password: rand.Text(), Bin: filepath.Dir(p.Initdb), settings: settings}
 	err := pg.makeDir()
 	if err == nil {
-		err = pg.Tool("initdb", "--pgdata=data", "--username=nightjar", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--no-locale", "--no-sync")
+		err = pg.Tool("initdb", "--pgdata=data", "--username=postgres", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--no-locale", "--no-sync")
 	}
 	return pg, pg.startOrClose(ctx, err)
 }
@@ -114,7 +114,7 @@ func (pg *Postgres) Close() {
 
 // URL returns the superuser's URL for a database.
 func (pg *Postgres) URL(database string) string {
-	return fmt.Sprintf("postgres://nightjar:%s@%s/%s", pg.Password, Address(pg.Port), database)
+	return fmt.Sprintf("postgres://postgres:%s@%s/%s", pg.Password, Address(pg.Port), database)
 }
 
 // Exec runs a script on a connection of its own.

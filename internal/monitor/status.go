@@ -17,17 +17,10 @@ import (
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
-// Job is a configured job, as the monitor needs it.
-type Job interface {
-	Spec() run.Spec
-	// Unopened returns the scheduled time of a run that is due by now and does not exist, or the zero time.
-	Unopened(ctx context.Context, db run.DBTX, now time.Time) (time.Time, error)
-}
-
 // Monitor reads the state of the configured jobs.
 type Monitor struct {
 	Pool   *pgxpool.Pool
-	Jobs   []Job
+	Jobs   []run.Scheduled
 	Config Config
 }
 

@@ -12,14 +12,18 @@ import (
 )
 
 // redact removes what may quote a row: details, data errors, and anything that a trigger or function raised.
-func redact(e *pgconn.PgError) {
+func redact(err error) error {
+	e, ok := errors.AsType[*pgconn.PgError](err)
 	switch {
+	case !ok:
+		return err
 	case Raised(e):
-		e.Message = "a trigger or function raised an error, whose text is in the server's log"
+		e.Message, e.Hint = "a trigger or function raised an error, whose text is in the server's log", ""
 	case strings.HasPrefix(e.Code, "22") && e.Position == 0:
 		e.Message = "a value in some row is invalid for its use (" + e.Routine + "); the value is in the server's log"
 	}
 	e.Detail, e.Where = "", ""
+	return err
 }
 
 // Raised reports whether err was raised by a trigger or function of the application's.
@@ -53,8 +57,8 @@ func Transient(err error) bool {
 
 // Blame turns the server's objection to a user's SQL into an error that names the setting. Other errors pass.
 func Blame(setting string, err error) error {
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok && Is(err, "0A", "21", "22", "25006", "3F", "42", "55000") {
-		return exit.Setting(setting, "%s", strings.TrimSpace(e.Message+". "+e.Hint))
+	if e, ok := errors.AsType[*pgconn.PgError](redact(err)); ok && Is(err, "0A", "21", "22", "25006", "3F", "42", "55000") {
+		return exit.Setting(setting, "%s", strings.TrimSuffix(e.Message+". "+e.Hint, ". "))
 	}
 	return err
 }

@@ -17,9 +17,9 @@ type Fragment struct {
 }
 
 // token matches what PostgreSQL's lexer would take as one piece at the start of the text. For a block comment or a
-// dollar quote it matches only the opening. Operators that end in @ come whole, so "a @@b" has no placeholder.
+// dollar quote it matches only the opening. The operator @@ comes whole, so "a @@b" has no placeholder.
 var token = regexp.MustCompile(`^(?s:--[^\n\r]*|/\*|[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|[eE]'` +
-	`|\$(?:` + letter + `(?:` + letter + `|[0-9])*)?\$|\$[0-9]|[@<^]@+|@?` + letter + `(?:` + letter + `|[0-9$])*|.)`)
+	`|\$(?:` + letter + `(?:` + letter + `|[0-9])*)?\$|\$[0-9]|@@+|@?` + letter + `(?:` + letter + `|[0-9$])*|.)`)
 
 const letter = `[A-Za-z_[:^ascii:]]`
 

@@ -1,7 +1,7 @@
 // Package postgres connects to the application's database, keeps the schema current and hands out leases.
 //
-// Nothing here depends on session state, so every connection may pass through PgBouncer in transaction mode. Errors
-// from the server are stripped of row values before any caller sees them.
+// Nothing here depends on session state, so every connection may pass through PgBouncer in transaction mode. Users' SQL
+// runs only in [Tx], whose errors are stripped of row values.
 package postgres
 
 import (
@@ -43,11 +43,6 @@ func Open(ctx context.Context, url, process string) (*pgxpool.Pool, error) {
 	// Without a cancel request, an abandoned statement would go on holding its locks.
 	conn.BuildContextWatcherHandler = func(c *pgconn.PgConn) ctxwatch.Handler {
 		return &pgconn.CancelRequestContextWatcherHandler{Conn: c, DeadlineDelay: time.Second}
-	}
-	keepOpen := conn.OnPgError
-	conn.OnPgError = func(c *pgconn.PgConn, e *pgconn.PgError) bool {
-		redact(e)
-		return keepOpen(c, e)
 	}
 	return pgxpool.NewWithConfig(ctx, config)
 }

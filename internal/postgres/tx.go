@@ -18,7 +18,8 @@ type Limits struct {
 }
 
 // Tx runs work in a transaction that behaves alike on every server: times are UTC, values print in a form that reads
-// back exactly, rows hidden by row security are an error, and constraints are checked at once.
+// back exactly, rows hidden by row security are an error, and constraints are checked at once. Nightjar's schema is
+// taken off the search path, where a role named nightjar has it first: a user's "jobs" or "pages" must mean theirs.
 func Tx(ctx context.Context, pool *pgxpool.Pool, limits Limits, work func(pgx.Tx) error) error {
 	mode := "READ COMMITTED"
 	if limits.ReadOnly {
@@ -29,7 +30,10 @@ func Tx(ctx context.Context, pool *pgxpool.Pool, limits Limits, work func(pgx.Tx
 		SET LOCAL extra_float_digits = 3; SET LOCAL standard_conforming_strings = on; SET LOCAL row_security = off;
 		SET LOCAL jit = off; SET LOCAL cursor_tuple_fraction = 1; SET CONSTRAINTS ALL IMMEDIATE;
 		SET LOCAL lock_timeout = %d; SET LOCAL statement_timeout = %d;
-		SET LOCAL idle_in_transaction_session_timeout = %[4]d; SET LOCAL tcp_user_timeout = %[4]d`,
+		SET LOCAL idle_in_transaction_session_timeout = %[4]d; SET LOCAL tcp_user_timeout = %[4]d;
+		SELECT set_config('search_path', array_to_string(ARRAY(
+			SELECT quote_ident(name) FROM unnest(current_schemas(false)) AS name WHERE name <> 'nightjar'), ', '), true)
+		WHERE 'nightjar' = ANY(current_schemas(false))`,
 		mode, limits.Lock.Milliseconds(), limits.Statement.Milliseconds(), limits.Silence.Milliseconds())})
 	if err != nil {
 		return err
@@ -39,10 +43,10 @@ func Tx(ctx context.Context, pool *pgxpool.Pool, limits Limits, work func(pgx.Tx
 		defer cancel()
 		_ = tx.Rollback(late) // A failed rollback closes the connection, which rolls back too.
 	}()
-	if err := work(tx); err != nil {
-		return err
+	if err = work(tx); err == nil {
+		err = tx.Commit(ctx)
 	}
-	return tx.Commit(ctx)
+	return redact(err)
 }
 
 // Afterwards returns a short context for tidying up, which works even when ctx has ended.
@@ -82,7 +86,10 @@ func Stream(ctx context.Context, tx pgx.Tx, query string, args []any, chunk int,
 
 // Columns returns the names of a query's columns, without running it.
 func Columns(ctx context.Context, tx pgx.Tx, query string, args ...any) (map[string]bool, error) {
-	rows, _ := tx.Query(ctx, "SELECT * FROM ("+query+") AS described LIMIT 0", args...)
+	rows, err := tx.Query(ctx, "SELECT * FROM ("+query+") AS described LIMIT 0", args...)
+	if err != nil {
+		return nil, err
+	}
 	names := map[string]bool{}
 	for _, field := range rows.FieldDescriptions() {
 		names[field.Name] = true

@@ -44,10 +44,11 @@ func (j *Job) Bind(ctx context.Context, pool *pgxpool.Pool) (*Bound, error) {
 	if j.Provider.Type == Stripe && os.Getenv(j.Provider.KeyEnv) == "" {
 		return nil, j.wrong("provider.key_env", "the environment variable that it names is not set")
 	}
-	return b, postgres.Tx(ctx, pool, j.limits(true), func(tx pgx.Tx) (err error) {
-		if b.accounts, err = j.readAccounts(ctx, tx); err != nil || j.Internal.Empty() || len(b.accounts) == 0 {
-			return err
-		}
+	var err error
+	if b.accounts, err = j.readAccounts(ctx, pool); err != nil || j.Internal.Empty() || len(b.accounts) == 0 {
+		return b, err
+	}
+	return b, postgres.Tx(ctx, pool, j.limits(true), func(tx pgx.Tx) error {
 		query, args := j.internalQuery(run.Run{Account: b.accounts[0], WindowStart: time.Now(), WindowEnd: time.Now()})
 		columns, err := postgres.Columns(ctx, tx, query, args...)
 		if err == nil && !(columns["reference"] && columns["kind"] && columns["amount"] && columns["currency"]) {
@@ -63,13 +64,16 @@ func (j *Job) Ending(pool *pgxpool.Pool) *Bound {
 	return &Bound{Job: j, pool: pool, accounts: j.Accounts, limiters: map[string]*rate.Limiter{}}
 }
 
-func (j *Job) readAccounts(ctx context.Context, tx run.DBTX) ([]string, error) {
+func (j *Job) readAccounts(ctx context.Context, pool *pgxpool.Pool) ([]string, error) {
 	accounts := slices.Clone(j.Accounts)
 	if !j.AccountsQuery.Empty() {
-		rows, _ := tx.Query(ctx, fmt.Sprintf("SELECT DISTINCT account::text FROM (%s) AS listed (account) WHERE account IS NOT NULL LIMIT %d",
-			j.AccountsQuery, maxAccounts+1))
-		var err error
-		if accounts, err = pgx.CollectRows(rows, pgx.RowTo[string]); err != nil {
+		err := postgres.Tx(ctx, pool, j.limits(true), func(tx pgx.Tx) (err error) {
+			rows, _ := tx.Query(ctx, fmt.Sprintf("SELECT DISTINCT account::text FROM (%s) AS listed (account) WHERE account IS NOT NULL LIMIT %d",
+				j.AccountsQuery, maxAccounts+1))
+			accounts, err = pgx.CollectRows(rows, pgx.RowTo[string])
+			return err
+		})
+		if err != nil {
 			return nil, postgres.Blame(j.spec.Setting("accounts_query"), err)
 		}
 		if err := j.checkAccounts(accounts); err != nil {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/report"
@@ -47,7 +48,7 @@ func (b *Bound) SendDigests(ctx context.Context) error {
 }
 
 // DigestsDue returns the recent dates whose digest can be written and has not been.
-func (j *Job) DigestsDue(ctx context.Context, db run.DBTX) (due []schedule.Date, err error) {
+func (j *Job) DigestsDue(ctx context.Context, db *pgxpool.Pool) (due []schedule.Date, err error) {
 	if !j.hasOperators() {
 		return nil, nil
 	}

@@ -109,7 +109,7 @@ func parseWritten(text, mark string, digits int) (Amount, error) {
 	}
 	whole, fraction, pointed := strings.Cut(text, point)
 	if mark == "" && (strings.Contains(fraction, ",") || !pointed && strings.Contains(whole, ",") ||
-		len(fraction) == 3 && digits != 3 && len(whole) <= 3 && strings.Trim(whole, "0") != "") {
+		len(fraction) == 3 && allDigits(fraction) && digits != 3 && len(whole) <= 3 && strings.Trim(whole, "0") != "") {
 		return 0, errAmbiguous
 	}
 	if strings.ContainsAny(whole, ",. ") {

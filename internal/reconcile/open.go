@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/nightjar-run/nightjar/internal/exit"
 	"github.com/nightjar-run/nightjar/internal/postgres"
@@ -23,7 +24,7 @@ const maxBackfill = 1000
 
 // Unopened returns the scheduled time of the latest night if it is due by now and has no run. A job that has never run
 // is not due until its first occurrence after it was seen.
-func (j *Job) Unopened(ctx context.Context, db run.DBTX, now time.Time) (scheduled time.Time, err error) {
+func (j *Job) Unopened(ctx context.Context, db *pgxpool.Pool, now time.Time) (scheduled time.Time, err error) {
 	q, latest := run.New(db), j.Latest(now)
 	newest, err := q.RunNewest(ctx, j.spec.Name)
 	if err != nil {
@@ -34,6 +35,8 @@ func (j *Job) Unopened(ctx context.Context, db run.DBTX, now time.Time) (schedul
 			return time.Time{}, err
 		}
 		return j.At(latest), nil
+	} else if newest[0].Date >= latest {
+		return time.Time{}, nil
 	}
 	runs, err := q.RunsOnDate(ctx, run.RunsOnDateParams{Job: j.spec.Name, Date: latest.Add(-1)})
 	if err != nil {

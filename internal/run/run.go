@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/nightjar-run/nightjar/internal/exit"
 	"github.com/nightjar-run/nightjar/internal/schedule"
@@ -89,6 +90,13 @@ func (s Spec) Validate() error {
 func Fingerprint(parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 	return hex.EncodeToString(sum[:16])
+}
+
+// Scheduled is a configured job, as the clock and the alerts need it.
+type Scheduled interface {
+	Spec() Spec
+	// Unopened returns the scheduled time of a run that is due by now and does not exist, or the zero time.
+	Unopened(ctx context.Context, pool *pgxpool.Pool, now time.Time) (time.Time, error)
 }
 
 // Job is a kind of work, as the runner needs it.

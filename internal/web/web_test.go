@@ -1,0 +1,56 @@
+package web
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"go.uber.org/zap"
+
+	"github.com/nightjar-run/nightjar/internal/monitor"
+)
+
+func TestBeyondLoopbackEveryPageNeedsTheToken(t *testing.T) {
+	site := &Site{Token: "secret", Monitor: new(monitor.Monitor), Log: zap.NewNop()}
+	mux := http.NewServeMux()
+	site.routeDashboard(mux)
+	for _, path := range []string{"/", "/jobs/a", "/runs/a", "/differences", "/search"} {
+		request, reply := httptest.NewRequest(http.MethodGet, "http://localhost"+path, nil), httptest.NewRecorder()
+		request.SetBasicAuth("secret", "wrong")
+		if mux.ServeHTTP(reply, request); reply.Code != http.StatusUnauthorized {
+			t.Errorf("%s: status %d", path, reply.Code)
+		}
+		if request.SetBasicAuth("anyone", "secret"); !site.authorized(request, true) || site.authorized(request, false) {
+			t.Error("a browser's password must open the dashboard and not the API")
+		}
+	}
+}
+
+func TestOpenAPIHasEveryFieldOfTheResult(t *testing.T) {
+	encoded, _ := json.Marshal([]any{resultBody{}, extendBody{}, claimBody{}, claimReply{}})
+	var bodies []map[string]json.RawMessage
+	if err := json.Unmarshal(encoded, &bodies); err != nil {
+		t.Fatal(err)
+	}
+	for _, body := range bodies {
+		for field := range body {
+			if !strings.Contains(string(openAPI), field+": {") {
+				t.Errorf("openapi.yaml lacks %s", field)
+			}
+		}
+	}
+}
+
+// A body is either read, or refused with a 400.
+func FuzzBody(f *testing.F) {
+	f.Add([]byte(`{"run_key":"a","lease_token":"b","status":"succeeded","next_cursor":null,"records":[{"amount":"1e3","occurred_at":"2027-01-02T00:00:00Z"}],"matched":1}`))
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		body, err := decode[resultBody](raw)
+		if p, ok := errors.AsType[*problem](err); err != nil && (!ok || p.Status != http.StatusBadRequest) || err == nil && (body == nil || !json.Valid(raw)) {
+			t.Fatalf("%q gave %v, %v", raw, body, err)
+		}
+	})
+}

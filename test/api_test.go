@@ -1,0 +1,277 @@
+package test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/nightjar-run/nightjar/internal/devstack"
+	"github.com/nightjar-run/nightjar/internal/reconcile"
+)
+
+const (
+	apiToken = "api-token"
+	external = "provider = { type = 'external' }\n"
+)
+
+type object = map[string]any
+
+// serve starts `nightjar serve` and returns its URL.
+func (w *world) serve(flags ...string) string {
+	w.env["NIGHTJAR_API_TOKEN"] = apiToken
+	address := devstack.Address(devstack.FreePort())
+	p := w.start("nightjar", append([]string{"serve", "--listen", address}, flags...)...)
+	w.await("it serves", func() bool { return strings.Contains(p.stdout.String(), "Serving") || p.done() })
+	return "http://" + address
+}
+
+// request makes a call with the given header names and values, and checks its status.
+func (w *world) request(status int, method, url, body string, headers ...string) string {
+	w.Helper()
+	request, err := http.NewRequestWithContext(w.Context(), method, url, strings.NewReader(body))
+	w.must(err)
+	for pair := range slices.Chunk(headers, 2) {
+		if request.Header.Set(pair[0], pair[1]); pair[0] == "Host" {
+			request.Host = pair[1]
+		}
+	}
+	response, err := http.DefaultClient.Do(request)
+	w.must(err)
+	defer response.Body.Close()
+	reply, err := io.ReadAll(response.Body)
+	w.must(err)
+	if response.StatusCode != status {
+		w.Fatalf("%s %s: status %d, want %d: %s", method, url, response.StatusCode, status, reply)
+	}
+	if status >= 400 && strings.Contains(url, "/reconciliation-") {
+		equal(w, "media type", response.Header.Get("Content-Type"), "application/problem+json")
+	}
+	return string(reply)
+}
+
+func (w *world) get(status int, url string, headers ...string) string {
+	w.Helper()
+	return w.request(status, http.MethodGet, url, "", headers...)
+}
+
+// client is a worker of the page API.
+type client struct {
+	*world
+	url string
+}
+
+func (c client) call(status int, method, path string, body object, headers ...string) string {
+	c.Helper()
+	encoded, err := json.Marshal(body)
+	c.must(err)
+	return c.request(status, method, c.url+"/reconciliation-"+path, string(encoded), append(headers, "Authorization", "Bearer "+apiToken)...)
+}
+
+func (c client) putRun(status int, key, account string, start time.Time, hours time.Duration) {
+	c.Helper()
+	c.call(status, "PUT", "runs/"+key, object{"account_id": account, "window_start": start, "window_end": start.Add(hours * time.Hour), "schema_version": 1})
+}
+
+type lease struct {
+	RunKey     string `json:"run_key"`
+	PageID     string `json:"page_id"`
+	LeaseToken string `json:"lease_token"`
+	Cursor     string
+}
+
+// claim waits until a page can be claimed.
+func (c client) claim(seconds int) lease {
+	c.Helper()
+	c.awaitSQL("EXISTS (SELECT FROM nightjar.pages WHERE kind = 'external' AND state IN ('pending', 'leased') AND due_at < now())")
+	return decode[lease](c.world, c.call(200, "POST", "pages/claim", object{"worker_id": "tester", "lease_seconds": seconds}))
+}
+
+func (c client) result(status int, l lease, body object) string {
+	c.Helper()
+	if body["run_key"], body["lease_token"] = l.RunKey, l.LeaseToken; body["status"] == nil {
+		body["status"] = "succeeded"
+	}
+	return c.call(status, "PUT", "pages/"+l.PageID+"/result", body, "Idempotency-Key", l.LeaseToken)
+}
+
+func TestThePageAPI(t *testing.T) {
+	w := newWorld(t).payments(external)
+	w.contains(w.run(2, "nightjar", "serve", "--listen", "127.0.0.1:0").output(), "NIGHTJAR_API_TOKEN")
+	c, start := client{w, w.serve()}, midnight(day(-2))
+	w.request(401, "POST", c.url+"/reconciliation-pages/claim", "{}", "Authorization", "Bearer wrong")
+	w.request(413, "POST", c.url+"/reconciliation-pages/claim", strings.Repeat(" ", 4<<20+1), "Authorization", "Bearer "+apiToken)
+	c.call(204, "POST", "pages/claim", object{"worker_id": "tester", "lease_seconds": 5})
+	c.call(422, "POST", "pages/claim", object{"worker_id": "tester", "lease_seconds": 3601})
+	c.putRun(201, "night:1", "acct_1", start, 24)
+	c.putRun(200, "night:1", "acct_1", start.In(time.FixedZone("", 3600)), 24)
+	c.putRun(409, "night:1", "acct_1", start, 23)
+	c.putRun(409, "night:2", "acct_1", start, 24)
+	c.putRun(409, "night:2", "acct_1", start.Add(-time.Hour), 2)
+	c.putRun(422, "night:2", "acct_9", start, 24)
+	c.putRun(422, "night:2", "acct_1", time.Now(), 24)
+
+	counts := func() object { return object{"matched": 7, "missing_internal": 2, "missing_provider": 0} }
+	expired := c.claim(1)
+	released := c.claim(60)
+	c.result(409, expired, counts())
+	c.call(409, "POST", "pages/"+expired.PageID+"/extend", object{"lease_token": expired.LeaseToken, "lease_seconds": 60})
+	c.call(204, "POST", "pages/"+released.PageID+"/release", object{"lease_token": released.LeaseToken})
+	failed := c.claim(60)
+	for range 2 {
+		c.result(200, failed, object{"status": "failed", "error": "no answer for ch_1"})
+	}
+	first := c.claim(5)
+	c.call(204, "POST", "pages/"+first.PageID+"/extend", object{"lease_token": first.LeaseToken, "lease_seconds": 600})
+	w.expect("SELECT due_at - now() > '5 min', attempts FROM nightjar.pages WHERE state = 'leased'", "t 3")
+	c.call(204, "POST", "pages/claim", object{"worker_id": "tester", "lease_seconds": 5})
+	w.contains(c.result(400, first, object{"nextCursor": "a"}), "nextCursor")
+	c.result(422, first, object{})
+	c.result(422, first, object{"records": slices.Repeat([]object{{}}, reconcile.MaxRecords+1)})
+	c.result(422, first, object{"matched": 1, "next_cursor": strings.Repeat("x", 4097)})
+	w.contains(c.result(422, first, object{"records": []object{{"reference": "ch_1", "amount": 1.5, "currency": "usd"}}}), "records[0]", "nothing is rounded")
+	c.result(404, lease{"night:1", "0", first.LeaseToken, ""}, counts())
+	for range 2 {
+		c.result(200, first, object{"matched": 3, "next_cursor": "second"})
+	}
+	c.result(409, first, object{"matched": 4, "next_cursor": "second"})
+	second := c.claim(60)
+	equal(w, "cursor", second.Cursor, "second")
+	c.result(422, second, object{"records": []object{}})
+	c.result(200, second, counts())
+	w.await("the digest arrives", func() bool { return len(w.inbox()) == 1 })
+	equal(w, "matched", w.latest().Matched, 10)
+	equal(w, "differences", w.differences(), "2 counted by the worker on page "+second.PageID+" missing_internal")
+	w.contains(w.run(0, "nightjar", "runs", "show", "night:1").stdout.String(), "tester", "expired", "no answer for ch_1")
+	w.contains(w.logs(), "manifest_conflict", "lease_expired")
+}
+
+func TestAPageThatKeepsExpiringFailsAndHoldsItsRun(t *testing.T) {
+	w := newWorld(t).payments(external)
+	c := client{w, w.serve()}
+	c.putRun(201, "night", "acct_1", midnight(day(-2)), 24)
+	for range 5 {
+		c.claim(1)
+	}
+	w.awaitSQL("EXISTS (SELECT FROM nightjar.pages WHERE state = 'leased' AND due_at < now())")
+	c.call(204, "POST", "pages/claim", object{"worker_id": "tester", "lease_seconds": 5})
+	w.awaitSQL("(SELECT state = 'held' FROM nightjar.runs)")
+	w.run(0, "nightjar", "runs", "retry", "night")
+	c.result(200, c.claim(60), object{"records": []object{}})
+	w.awaitFinished()
+}
+
+func TestTheNodeExampleWorker(t *testing.T) {
+	w := newWorld(t).payments(external)
+	c := client{w, w.serve()}
+	w.pay("acct_1", "ch_1", "charge", 100, "usd", midnight(day(-2)))
+	provider := w.receive(func(out http.ResponseWriter, c call) {
+		if strings.HasSuffix(c.path, "cursor=") {
+			fmt.Fprint(out, `{"records": [{"id": "1", "reference": "ch_1", "amount": 100, "currency": "usd"}], "next_cursor": "more"}`)
+		} else {
+			fmt.Fprint(out, `{"records": [{"id": "2", "reference": "ch_2", "amount": "250", "fee": 5, "currency": "usd"}], "next_cursor": null}`)
+		}
+	})
+	c.putRun(201, "night", "acct_1", midnight(day(-2)), 24)
+	w.awaitSQL("EXISTS (SELECT FROM nightjar.pages WHERE kind = 'external')")
+	node := exec.CommandContext(t.Context(), "node", "../examples/external-worker/worker.mjs")
+	node.Env = []string{"NIGHTJAR_URL=" + c.url, "NIGHTJAR_API_TOKEN=" + apiToken, "PROVIDER_URL=" + provider.URL}
+	if out, err := node.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	w.awaitFinished()
+	equal(w, "differences", w.differences(), "ch_2 missing_internal")
+	w.contains(w.only("ops@example.com").text, "1 record matched", "2 records, gross 3.50, fees 0.05")
+}
+
+// entry is a record in the plain matcher.
+type entry struct {
+	kind, reference, currency string
+	amount                    int
+}
+
+// matchInMemory is the rule, written the obvious way. It returns the pairs, and the differences as "reference type".
+func matchInMemory(provider, internal []entry, nameDuplicates bool) (matched int, differences []string) {
+	order := func(a, b entry) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) }
+	internal = slices.SortedFunc(slices.Values(internal), order)
+	twins, alone := map[entry]bool{}, []entry{}
+	for _, p := range slices.SortedFunc(slices.Values(provider), order) {
+		if at := slices.Index(internal, p); at >= 0 {
+			internal, twins[p], matched = slices.Delete(internal, at, at+1), nameDuplicates, matched+1
+		} else {
+			alone = append(alone, p)
+		}
+	}
+	oneSided := func(e entry, missing string) string {
+		return e.reference + " " + map[bool]string{true: "duplicate", false: missing}[twins[e]]
+	}
+	for _, p := range alone {
+		at := slices.IndexFunc(internal, func(i entry) bool { return i.kind == p.kind && i.reference == p.reference })
+		if at < 0 {
+			differences = append(differences, oneSided(p, "missing_internal"))
+			continue
+		}
+		differences = append(differences, p.reference+" "+map[bool]string{true: "amount", false: "currency"}[internal[at].currency == p.currency])
+		internal = slices.Delete(internal, at, at+1)
+	}
+	for _, i := range internal {
+		differences = append(differences, oneSided(i, "missing_provider"))
+	}
+	slices.Sort(differences)
+	return matched, differences
+}
+
+func TestMatchingAgreesWithAPlainMatcher(t *testing.T) {
+	const ledgers = 25
+	w := newWorld(t).payments(external + fmt.Sprintf(`accounts_query = "SELECT generate_series(0, %d)"`, ledgers))
+	c := client{w, w.serve()}
+	entries := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) entry {
+		return entry{
+			rapid.SampledFrom([]string{"charge", "refund"}).Draw(t, "kind"), rapid.SampledFrom([]string{"a", "b", "c d"}).Draw(t, "reference"),
+			rapid.SampledFrom([]string{"USD", "EUR"}).Draw(t, "currency"), rapid.IntRange(1, 2).Draw(t, "amount"),
+		}
+	}), 4, 14)
+	for seed := range ledgers {
+		account, start := fmt.Sprint(seed), midnight(day(-3))
+		var provider, internal []entry
+		var records []object
+		for night := range 2 {
+			at, from := start.AddDate(0, 0, night), len(records)
+			for _, e := range entries.Example(4*seed + night) {
+				internal = append(internal, e)
+				w.pay(account, e.reference, e.kind, float64(e.amount), e.currency, at)
+			}
+			for _, e := range entries.Example(4*seed + night + 2) {
+				provider = append(provider, e)
+				records = append(records, object{"id": fmt.Sprint(len(records)), "kind": e.kind, "reference": e.reference, "currency": e.currency, "amount": e.amount, "occurred_at": at})
+			}
+			// Pages are cut anywhere, and start early enough to repeat records, even last night's.
+			c.putRun(201, fmt.Sprint(seed, "-", night), account, at, 24)
+			for page := 1; from < len(records); page++ {
+				cut := rapid.SliceOfN(rapid.IntRange(0, 5), 2, 2).Example(100*seed + page)
+				to := min(from+cut[0], len(records))
+				body := object{"records": records[max(0, from-cut[1]):to], "next_cursor": map[bool]string{true: fmt.Sprint(page)}[to < len(records)]}
+				l := c.claim(60)
+				for range 1 + cut[1]%2 {
+					c.result(200, l, body)
+				}
+				from = to
+			}
+			w.awaitSQL("(SELECT bool_and(finalized_at IS NOT NULL) FROM nightjar.runs)")
+
+			// A twin that was matched on an earlier night is not remembered, so only the first night names duplicates.
+			matched, differences := matchInMemory(provider, internal, night == 0)
+			w.expect(fmt.Sprintf(`SELECT reference || ' ' || CASE WHEN type <> 'duplicate' OR %t THEN type
+					WHEN side = 'provider' THEN 'missing_internal' ELSE 'missing_provider' END
+				FROM nightjar.open_differences WHERE account = '%s' ORDER BY 1`, night == 0, account), strings.Join(differences, "; "))
+			w.expect("SELECT sum((counts->>'matched')::int) FROM nightjar.runs WHERE account = '"+account+"'", fmt.Sprint(matched))
+		}
+	}
+}

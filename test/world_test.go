@@ -1,0 +1,272 @@
+package test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/nightjar-run/nightjar/internal/devstack"
+	"github.com/nightjar-run/nightjar/internal/monitor"
+	"github.com/nightjar-run/nightjar/internal/standin"
+)
+
+// world is one installation.
+type world struct {
+	*testing.T
+	name, dir string
+	// vhost is escaped for a path.
+	vhost     string
+	env       map[string]string
+	db        *pgxpool.Pool
+	pg        *devstack.Postgres
+	broker    *devstack.RabbitMQ
+	smtp      *standin.SMTP
+	processes []*process
+}
+
+var worlds atomic.Int64
+
+// newWorld makes a migrated installation on the shared PostgreSQL, with no broker, and runs the test in parallel.
+func newWorld(t *testing.T) *world {
+	t.Parallel()
+	return worldOn(t, sharedDB).migrated()
+}
+
+func worldOn(t *testing.T, pg *devstack.Postgres) *world {
+	w := &world{T: t, name: fmt.Sprint("world", worlds.Add(1)), dir: t.TempDir(), pg: pg}
+	w.must(pg.Exec(t.Context(), "postgres", "CREATE DATABASE "+w.name))
+	var err error
+	w.db, err = pgxpool.New(t.Context(), pg.URL(w.name)+"?pool_max_conns=8")
+	w.must(err)
+	t.Cleanup(w.db.Close)
+	t.Cleanup(w.stopAll)
+	w.env = map[string]string{"NIGHTJAR_DATABASE_URL": pg.URL(w.name), "PATH": "/usr/bin:/bin", "GORACE": "atexit_sleep_ms=0"}
+	w.useSMTP(&standin.SMTP{})
+	return w
+}
+
+func (w *world) migrated() *world {
+	w.run(0, "nightjar", "migrate")
+	return w
+}
+
+func (w *world) useSMTP(server *standin.SMTP) {
+	w.must(server.Start())
+	w.Cleanup(server.Close)
+	w.smtp, w.env["NIGHTJAR_MAIL_URL"] = server, "smtp://mailer:mail-password@"+server.Address()
+}
+
+// withBroker gives the world a blank virtual host on the shared broker.
+func (w *world) withBroker() *world {
+	w.must(sharedBroker.AddVhost(w.Context(), w.name))
+	w.broker, w.vhost, w.env["NIGHTJAR_AMQP_URL"] = sharedBroker, w.name, sharedBroker.URL(w.name)
+	return w
+}
+
+// queueAPI calls the management API on a path in which %s stands for the world's virtual host.
+func (w *world) queueAPI(method, path, body string) string {
+	reply, err := w.broker.Nodes[0].API(w.Context(), method, fmt.Sprintf(path, w.vhost), body)
+	w.must(err)
+	return string(reply)
+}
+
+// through puts a proxy between the programs and the server that a URL names.
+func (w *world) through(setting string, port int) *standin.Proxy {
+	proxy, err := standin.NewProxy(devstack.Address(port))
+	w.must(err)
+	w.Cleanup(proxy.Close)
+	w.env[setting] = strings.Replace(w.env[setting], devstack.Address(port), proxy.Address(), 1)
+	return proxy
+}
+
+func (w *world) must(err error) {
+	if w.Helper(); err != nil {
+		w.Fatal(err)
+	}
+}
+
+func (w *world) write(name, text string) {
+	path := filepath.Join(w.dir, name)
+	w.must(os.MkdirAll(filepath.Dir(path), 0o755))
+	w.must(os.WriteFile(path, []byte(text), 0o644))
+}
+
+// recently is a schedule that last occurred a few minutes before the tests began, so its deadline is ahead and its
+// date stays the same while they run.
+var recently = time.Now().UTC().Add(-7 * time.Minute).Truncate(time.Minute)
+
+func cronAt(t time.Time) string { return fmt.Sprintf("%d %d * * *", t.Minute(), t.Hour()) }
+
+// day is the date so many days after that of the latest run.
+func day(offset int) string { return recently.AddDate(0, 0, offset).Format(time.DateOnly) }
+
+// config writes the config, in which the schedule "RECENTLY" stands for that one.
+func (w *world) config(text string) {
+	w.write("nightjar.toml", strings.ReplaceAll(text, "RECENTLY", cronAt(recently)))
+}
+
+func (w *world) sql(script string, args ...any) {
+	w.Helper()
+	_, err := w.db.Exec(w.Context(), script, args...)
+	w.must(err)
+}
+
+// text returns a query's rows as "a b; c d".
+func (w *world) text(query string, args ...any) string {
+	w.Helper()
+	rows, _ := w.db.Query(w.Context(), query, append([]any{pgx.QueryExecModeSimpleProtocol}, args...)...)
+	lines, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (string, error) {
+		var cells []string
+		for _, cell := range row.RawValues() {
+			cells = append(cells, string(cell))
+		}
+		return strings.Join(cells, " "), nil
+	})
+	w.must(err)
+	return strings.Join(lines, "; ")
+}
+
+func (w *world) expect(query, want string) {
+	if w.Helper(); w.text(query) != want {
+		w.Fatalf("%s\ngives %q, want %q", query, w.text(query), want)
+	}
+}
+
+func equal[T comparable](w *world, what string, got, want T) {
+	if w.Helper(); got != want {
+		w.Fatalf("%s: got %+v, want %+v", what, got, want)
+	}
+}
+
+func (w *world) contains(text string, parts ...string) {
+	w.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			w.Fatalf("%q is missing from:\n%s", part, text)
+		}
+	}
+}
+
+func (w *world) lacks(text string, parts ...string) {
+	w.Helper()
+	for _, part := range parts {
+		if at := strings.Index(text, part); at >= 0 {
+			w.Fatalf("%q must not be in:\n%s", part, text[max(0, at-300):min(len(text), at+300)])
+		}
+	}
+}
+
+// await polls until the condition holds.
+func (w *world) await(what string, condition func() bool) {
+	w.Helper()
+	poll, limit := time.NewTicker(50*time.Millisecond), time.After(*patience)
+	defer poll.Stop()
+	for !condition() {
+		select {
+		case <-poll.C:
+		case <-limit:
+			w.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// awaitSQL waits until a condition in SQL holds.
+func (w *world) awaitSQL(condition string) {
+	w.Helper()
+	w.await(condition, func() (holds bool) {
+		return w.db.QueryRow(w.Context(), "SELECT "+condition).Scan(&holds) == nil && holds
+	})
+}
+
+func (w *world) awaitFinished() {
+	w.Helper()
+	w.awaitSQL("(SELECT bool_and(finished_at IS NOT NULL) FROM nightjar.runs)")
+}
+
+// gate makes an event on a table wait while the gate is shut, so that a test can act at that very moment.
+type gate struct{ w *world }
+
+// gate shuts a gate on an event such as "BEFORE DELETE ON items FOR EACH ROW".
+func (w *world) gate(event string) gate {
+	w.sql(`CREATE TABLE gate AS SELECT true AS shut;
+		CREATE FUNCTION pass_gate() RETURNS boolean LANGUAGE plpgsql AS $$
+		BEGIN WHILE (SELECT shut FROM public.gate) LOOP PERFORM pg_sleep(0.02); END LOOP; RETURN true; END $$;
+		CREATE FUNCTION wait_at_gate() RETURNS trigger LANGUAGE plpgsql AS $$
+		BEGIN PERFORM public.pass_gate(); RETURN coalesce(NEW, OLD); END $$`)
+	if event != "" {
+		w.sql("CREATE TRIGGER gate " + event + " EXECUTE FUNCTION wait_at_gate()")
+	}
+	return gate{w}
+}
+
+const atGate = "FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'"
+
+func (g gate) await() { g.w.awaitSQL("EXISTS (SELECT " + atGate + ")") }
+func (g gate) open()  { g.w.sql("UPDATE gate SET shut = false") }
+
+// abort ends the statements that wait at the gate, as if they had never reached the server, and opens it.
+func (g gate) abort() {
+	g.w.sql("SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'nightjar %' AND state = 'active'")
+	g.open()
+}
+
+func decode[T any](w *world, text string) (value T) {
+	w.Helper()
+	w.must(json.Unmarshal([]byte(text), &value))
+	return value
+}
+
+// runStatus is what the tests read of a run in `status --json`.
+type runStatus struct {
+	Key, Job, Date, State, Account, Hold string
+	Removed, Kept, Matched               int64
+	KeptByReason                         map[string]int64 `json:"kept_by_reason"`
+	Counts                               map[string]int64
+	Reports                              monitor.Reports
+}
+
+func (w *world) runs() []runStatus {
+	w.Helper()
+	return decode[struct{ Runs []runStatus }](w, w.run(0, "nightjar", "status", "--json").stdout.String()).Runs
+}
+
+func (w *world) latest() runStatus {
+	w.Helper()
+	return w.runs()[0]
+}
+
+// alerts returns the names of the firing alerts, and their text.
+func (w *world) alerts() (names, text string) {
+	w.Helper()
+	p := w.start("nightjar", "alerts", "--json")
+	code := p.wait()
+	var list []string
+	for _, alert := range decode[[]struct{ Name string }](w, p.stdout.String()) {
+		list = append(list, alert.Name)
+	}
+	equal(w, "exit code of alerts", code, map[bool]int{true: 3}[len(list) > 0])
+	slices.Sort(list)
+	return strings.Join(list, " "), p.stdout.String()
+}
+
+// awaitAlerts waits until exactly the named alerts fire, and returns their text.
+func (w *world) awaitAlerts(want string) (text string) {
+	w.Helper()
+	var names string
+	defer func() {
+		if names != want {
+			w.Logf("the alerts are %s", text)
+		}
+	}()
+	w.await("the alerts are "+want, func() bool { names, text = w.alerts(); return names == want })
+	return text
+}
