@@ -50,7 +50,7 @@ func (w *world) midNight(fault func()) {
 		}
 		return ""
 	})
-	w.run(0, "cleanup", "items")
+	w.start("cleanup", "items")
 	w.await("the night is under way", func() bool { return mails.Load() > 20 })
 	fault()
 }
@@ -127,7 +127,7 @@ func TestForeignMessagesAreDeadLettered(t *testing.T) {
 func TestTheBrokerIsAwayRestartsAndLosesItsDisk(t *testing.T) {
 	w := newWorld(t).withOwnBroker(1).items(300, shortLease+"connections = 2", "")
 	node := w.broker.Nodes[0]
-	node.Kill()
+	node.Kill() // So soon after its start, this often leaves it a queue that is only a name.
 	w.contains(w.run(4, "cleanup", "items").output(), "NIGHTJAR_AMQP_URL", "wait in the database")
 	w.worker() // It starts before its broker.
 	w.must(node.Start(t.Context()))

@@ -96,7 +96,7 @@ type link struct {
 }
 
 // dial tries each node once, starting with the last that worked, and calls prepare on the new channel.
-func (b *Broker) dial(ctx context.Context, role string, prepare func(*amqp.Channel) error) (l *link, err error) {
+func (b *Broker) dial(ctx context.Context, role string, prepare func(*link) error) (l *link, err error) {
 	for range b.urls {
 		node := b.next.Load()
 		if l, err = b.dialNode(ctx, b.urls[int(node)%len(b.urls)], role, prepare); err == nil {
@@ -110,7 +110,7 @@ func (b *Broker) dial(ctx context.Context, role string, prepare func(*amqp.Chann
 	return nil, fmt.Errorf("%s: %w", URLSetting, err)
 }
 
-func (b *Broker) dialNode(ctx context.Context, url, role string, prepare func(*amqp.Channel) error) (*link, error) {
+func (b *Broker) dialNode(ctx context.Context, url, role string, prepare func(*link) error) (*link, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	uri, _ := amqp.ParseURI(url)
@@ -133,7 +133,7 @@ func (b *Broker) dialNode(ctx context.Context, url, role string, prepare func(*a
 		err = l.declare()
 	}
 	if err == nil && prepare != nil {
-		err = prepare(l.Channel)
+		err = prepare(l)
 	}
 	if err != nil {
 		_ = l.socket.Close()

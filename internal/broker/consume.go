@@ -15,7 +15,7 @@ import (
 // the acknowledgements made so far and hands the other messages back.
 func (b *Broker) Consume(ctx context.Context, tickets chan<- outbox.Ticket) error {
 	var messages <-chan amqp.Delivery
-	l, err := b.dial(ctx, "consumer", func(ch *amqp.Channel) (err error) {
+	l, err := b.dial(ctx, "consumer", func(ch *link) (err error) {
 		if err = ch.Qos(cap(tickets), 0, false); err == nil {
 			messages, err = ch.Consume(Queue, b.process, false, false, false, false, nil)
 		}

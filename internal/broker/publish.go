@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -16,6 +17,8 @@ type Publisher struct {
 	link     *link
 	returned chan amqp.Return
 	blocked  chan amqp.Blocking
+	// ignored counts the windows in a row that got no answer at all.
+	ignored int
 }
 
 // Publisher returns a new publisher.
@@ -56,10 +59,13 @@ func (p *Publisher) Publish(ctx context.Context, messages []outbox.Message) ([]b
 	for i, m := range messages {
 		confirmed[i] = confirmed[i] && !returned[m]
 	}
-	if ctx.Err() != nil || p.link.IsClosed() {
-		err = errors.New("the connection ended before every message was confirmed")
+	ignored := p.ignored
+	if p.ignored = 0; ctx.Err() != nil || p.link.IsClosed() {
+		err = errors.New("the broker did not confirm every message")
 		if alarm := p.alarm(); alarm != "" {
 			err = fmt.Errorf("the broker blocks publishers: %s", alarm)
+		} else if errors.Is(ctx.Err(), context.DeadlineExceeded) && !slices.Contains(confirmed, true) {
+			p.ignored = ignored + 1
 		}
 	}
 	if err != nil {
@@ -83,7 +89,20 @@ func (p *Publisher) connect(ctx context.Context) error {
 		return nil
 	}
 	p.Close()
-	l, err := p.broker.dial(ctx, "relay", func(ch *amqp.Channel) error { return ch.Confirm(false) })
+	l, err := p.broker.dial(ctx, "relay", func(l *link) error {
+		// A node that is killed just after it made a quorum queue comes back with the queue's name and no queue. That
+		// one looks empty and never confirms. Making it anew can cost only messages, which the sweep replaces.
+		if p.ignored >= 2 && l.depth == 0 {
+			p.ignored = 0
+			if _, err := l.QueueDelete(Queue, false, false, false); err != nil {
+				return err
+			}
+			if err := l.declare(); err != nil {
+				return err
+			}
+		}
+		return l.Confirm(false)
+	})
 	if err != nil {
 		return err
 	}

@@ -58,6 +58,8 @@ type SMTP struct {
 	Discard bool
 	// RoundTrip delays each batch of replies, as distance would.
 	RoundTrip time.Duration
+	// Wrap, if set, may put TLS around the listener.
+	Wrap func(net.Listener) net.Listener
 
 	listener net.Listener
 	script   atomic.Pointer[func(Step) string]
@@ -71,6 +73,9 @@ type SMTP struct {
 func (s *SMTP) Start() (err error) {
 	if s.listener, err = new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0"); err != nil {
 		return err
+	}
+	if s.Wrap != nil {
+		s.listener = s.Wrap(s.listener)
 	}
 	go func() {
 		for conn, err := s.listener.Accept(); err == nil; conn, err = s.listener.Accept() {

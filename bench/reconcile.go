@@ -1,0 +1,176 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nightjar-run/nightjar/internal/devstack"
+	"github.com/nightjar-run/nightjar/internal/standin"
+)
+
+var yesterday = began.Truncate(24*time.Hour).AddDate(0, 0, -1)
+
+// payments is a database with so many payments for each of so many accounts, spread over yesterday.
+func (r *rig) payments(accounts, each int) string {
+	return r.template(fmt.Sprintf("payments_%d_%d", accounts, each), "template0", func(t *trial) {
+		t.sql(fmt.Sprintf(`CREATE TABLE payments AS
+			SELECT 'acct_' || a AS account, 'ch_' || lpad(n::text, 24, '0') AS reference, 100 + n %% 9000 AS amount, 'usd' AS currency,
+				'%s'::timestamptz + n * interval '1 day' / %d AS paid_at
+			FROM generate_series(1, %d) a, generate_series(0, %[2]d - 1) n;
+			CREATE INDEX ON payments (account)`, yesterday.Format(time.RFC3339), each, accounts))
+		t.run(0, "nightjar", "migrate")
+	})
+}
+
+func (t *trial) configurePayments(accounts int, provider string) {
+	t.config(fmt.Sprintf(`[reconcile.payments]
+		SCHEDULE
+		accounts_query = "SELECT 'acct_' || generate_series(1, %d)"
+		internal = '''SELECT reference, 'charge' AS kind, amount, currency, paid_at AS occurred_at FROM payments
+			WHERE account = @account AND paid_at >= @window_start AND paid_at < @window_end'''
+		amounts = "minor"
+		grace = "0s"
+		provider = %s`, accounts, provider))
+}
+
+const matchedInAll = "SELECT sum((counts->>'matched')::bigint) FROM nightjar.runs"
+
+func (r *rig) csv() {
+	const records, floor = 1_000_000, "COPY + FULL JOIN"
+	path := filepath.Join(r.dir, "report.csv")
+	interleave([]string{nightjar, floor}, func(contender string) {
+		t := r.trial(r.payments(1, records), 0)
+		defer t.close()
+		conn := must(t.db.Acquire(ctx))
+		defer conn.Release()
+		if _, err := os.Stat(path); err != nil { // One record in a thousand differs.
+			file := must(os.Create(path))
+			must(conn.Conn().PgConn().CopyTo(ctx, file, `COPY (SELECT 'txn_' || substr(md5(reference), 1, 24) AS balance_transaction_id,
+				date_trunc('second', paid_at AT TIME ZONE 'UTC') AS created_utc, currency, round((amount + (reference LIKE '%000')::int) / 100.0, 2) AS gross,
+				0.30 AS fee, 'charge' AS reporting_category, reference AS source_id FROM payments ORDER BY 1) TO STDOUT (FORMAT csv, HEADER)`))
+			check(file.Close())
+		}
+		t.sql("SELECT count(*) FROM payments")
+		started, found := time.Now(), "SELECT count(*) FROM nightjar.open_differences"
+		if contender == nightjar {
+			t.configurePayments(1, fmt.Sprintf("{ type = 'csv', preset = 'stripe', path = %q }", path))
+			t.run(0, "reconcile", "payments")
+		} else {
+			file := must(os.Open(path))
+			defer file.Close()
+			t.sql("CREATE TABLE report (id text, at timestamp, currency text, gross numeric, fee numeric, kind text, reference text)")
+			must(conn.Conn().PgConn().CopyFrom(ctx, file, "COPY report FROM STDIN (FORMAT csv, HEADER)"))
+			t.sql(`SET work_mem = '160MB'; CREATE TABLE differences AS SELECT reference, gross, amount FROM report r FULL JOIN payments p USING (reference)
+				WHERE (r.gross * 100, r.currency) IS DISTINCT FROM (p.amount, p.currency)`)
+			found = "SELECT count(*) FROM differences"
+		}
+		r.note("Reconcile 1M CSV records with 1M rows", contender, "s", time.Since(started).Seconds())
+		t.expect(found, records/1000)
+	})
+}
+
+func (r *rig) stripe() {
+	const records, allowed = 20_000, 25
+	provider := &standin.Stripe{Latency: 200 * time.Millisecond}
+	all := make([]standin.Transaction, records)
+	for n := range all {
+		amount := int64(100 + n%9000)
+		all[n] = standin.Transaction{
+			ID: fmt.Sprint("txn_", n), Created: yesterday.Unix() + int64(n)*86400/records, Amount: amount, Currency: "usd", Category: "charge",
+			Source: &standin.Source{ID: fmt.Sprintf("ch_%024d", n), Amount: amount, Currency: "usd"},
+		}
+	}
+	provider.Load("acct_1", all)
+	server := httptest.NewServer(provider)
+	defer server.Close()
+	interleave([]string{nightjar}, func(string) {
+		t := r.trial(r.payments(1, records), 0)
+		defer t.close()
+		t.env["KEY"] = standin.StripeKey
+		t.configurePayments(1, fmt.Sprintf("{ type = 'stripe', key_env = 'KEY', url = %q, rate = '%d/s' }", server.URL, allowed))
+		provider.Requests.Store(0)
+		took := t.run(0, "reconcile", "payments")
+		t.expect(matchedInAll, records)
+		const work = "Stripe at 200 ms, 25 requests/s allowed, 20,000 records"
+		r.note(work, nightjar, "% of the allowed rate", 100*float64(provider.Requests.Load())/took/allowed)
+		r.note(work, nightjar, "requests", float64(provider.Requests.Load()))
+	})
+}
+
+// serve starts `nightjar serve` and returns it with its URL.
+func (t *trial) serve() (*child, string) {
+	port := devstack.FreePort()
+	t.env["NIGHTJAR_API_TOKEN"] = "token"
+	server := t.start("nightjar", "serve", "--listen", devstack.Address(port))
+	awaitCount(func() int { return map[bool]int{true: 1}[devstack.Listening(port)(ctx) == nil] }, 1)
+	return server, "http://" + devstack.Address(port)
+}
+
+var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}}
+
+func call(method, url, body string) []byte {
+	request := must(http.NewRequestWithContext(ctx, method, url, bytes.NewBufferString(body)))
+	request.Header.Set("Authorization", "Bearer token")
+	response := must(client.Do(request))
+	defer response.Body.Close()
+	reply := must(io.ReadAll(response.Body))
+	if response.StatusCode >= 300 {
+		log.Panicf("%s: %s", url, reply)
+	}
+	return reply
+}
+
+// pages has eight external workers send every page through the API.
+func (r *rig) pages() {
+	const accounts, pages, perPage = 600, 200, 100
+	const work = "600 accounts of 200 pages of 100 records, by the page API"
+	t := r.trial(r.payments(accounts, pages*perPage), 0)
+	defer t.close()
+	t.configurePayments(accounts, "{ type = 'external' }")
+	server, url := t.serve()
+	memory, started := server.watchMemory(), time.Now()
+	t.run(0, "reconcile", "payments")
+	var workers sync.WaitGroup
+	for w := range 8 {
+		workers.Go(func() {
+			for {
+				var page struct {
+					ID     string `json:"page_id"`
+					Token  string `json:"lease_token"`
+					Cursor string
+				}
+				if json.Unmarshal(call("POST", url+"/reconciliation-pages/claim", fmt.Sprintf(`{"worker_id": "w%d", "lease_seconds": 60}`, w)), &page) != nil {
+					return
+				}
+				at, _ := strconv.Atoi(page.Cursor)
+				body := fmt.Appendf(nil, `{"lease_token": %q, "status": "succeeded", "next_cursor": %q, "records": [`, page.Token, map[bool]string{true: fmt.Sprint(at + 1)}[at+1 < pages])
+				for n := at * perPage; n < (at+1)*perPage; n++ {
+					body = fmt.Appendf(body, `{"id":"txn_%d","reference":"ch_%024[1]d","amount":%d,"currency":"usd"},`, n, 100+n%9000)
+				}
+				call("PUT", url+"/reconciliation-pages/"+page.ID+"/result", string(body[:len(body)-1])+"]}")
+			}
+		})
+	}
+	workers.Wait()
+	awaitCount(func() int { return int(t.number("SELECT count(finished_at) FROM nightjar.runs")) }, accounts)
+	r.note(work, "time", "s", time.Since(started).Seconds())
+	t.expect(matchedInAll, accounts*pages*perPage)
+	r.note(work, "memory of serve", "MB", memory())
+	server.stop()
+	logged := 0
+	for _, c := range t.children {
+		logged += c.output.Len()
+	}
+	r.note(work, "logged", "MB", float64(logged)/1e6)
+	r.note(work, "stored", "MB", t.number("SELECT sum(pg_total_relation_size(oid)) / 1e6 FROM pg_class WHERE relnamespace = 'nightjar'::regnamespace AND relkind = 'r'"))
+}
