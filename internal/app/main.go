@@ -50,6 +50,12 @@ func Main(name, description string, command Command) {
 		os.Exit(int(exit.BadUsage))
 	}
 
+	// The live heap is a few megabytes, so by default the collector would run hundreds of times a second.
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetGCPercent(800)
+		debug.SetMemoryLimit(56 << 20)
+	}
+
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal kills at once.
 	host, _ := os.Hostname()

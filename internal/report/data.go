@@ -41,6 +41,14 @@ func (d *Data) Title() string {
 
 var spaces = strings.NewReplacer("_", " ", "-", " ")
 
+// Headline says in a few words what a report is about.
+func (d *Data) Headline() string {
+	if d.Removed == 0 && d.Expiring > 0 {
+		return Count(d.Expiring, "item") + " expiring soon"
+	}
+	return Count(d.Removed, "item") + " " + d.Verb
+}
+
 // Day is the date in words.
 func (d *Data) Day() string { return d.Date.Time().Format("2 January 2006") }
 

@@ -4,6 +4,7 @@ package report
 
 import (
 	"embed"
+	"html"
 	htmltemplate "html/template"
 	"strconv"
 	"strings"
@@ -65,7 +66,27 @@ type Renderer struct {
 	html          *htmltemplate.Template
 }
 
-var funcs = template.FuncMap{"count": Count}
+// funcs are part of the contract, since stored templates call them. A list costs a fraction of a range over its labels.
+var funcs = template.FuncMap{
+	"count": Count,
+	"textList": func(labels []string) string {
+		return list("  - ", labels, "\n", func(label string) string { return label })
+	},
+	"htmlList": func(labels []string) htmltemplate.HTML {
+		return htmltemplate.HTML(list("<li>", labels, "</li>\n", html.EscapeString)) //nolint:gosec // Each label is escaped.
+	},
+}
+
+func list(before string, labels []string, after string, escape func(string) string) string {
+	var b strings.Builder
+	b.Grow(48 * len(labels))
+	for _, label := range labels {
+		b.WriteString(before)
+		b.WriteString(escape(label))
+		b.WriteString(after)
+	}
+	return b.String()
+}
 
 // Count words a number of things, as in "1 item" and "2 items".
 func Count(n int64, noun string) string {
