@@ -20,47 +20,53 @@ const (
 // of the application's, and of pairs.
 //
 // A provider record counts once, also if an earlier night had it. Its content is part of its identity, so an id that
-// comes back with another amount shows up as a difference and is not dropped. Records that agree cancel out, and
+// comes back with another amount shows up as a difference and is not dropped. Only the records whose ids hash
+// alike are compared for that, and their repeats are then subtracted. Records that agree cancel out, and
 // what is left of each group joins the differences. The grace $2 starts when the window closes, or a day after a
 // record that lies beyond it, as the last rows of an export may.
 const match = `
 	WITH run AS (SELECT id, job, account, window_end FROM nightjar.runs WHERE id = $1),
 	staged AS NOT MATERIALIZED (SELECT * FROM nightjar.records WHERE run_id = $1),
 	span AS (SELECT min(first_at) AS first_at, max(last_at) AS last_at FROM staged WHERE side = 'provider'),
-	earlier AS (
-		SELECT unnest(e.ids) COLLATE "C" AS id, unnest(e.keys) COLLATE "C" AS key, unnest(e.amounts) AS amount
-		FROM nightjar.records e
+	chunks AS NOT MATERIALIZED (
+		SELECT e.* FROM nightjar.records e
 		WHERE e.job = (SELECT job FROM run) AND e.account = (SELECT account FROM run) AND e.side = 'provider'
 			AND e.last_at >= (SELECT first_at FROM span) AND e.first_at <= (SELECT last_at FROM span)
-			AND (SELECT o.finalized_at FROM nightjar.runs o WHERE o.id = e.run_id) IS NOT NULL
-	), provider AS MATERIALIZED (
-		SELECT key, amount, min(line) AS line, min(gross) AS gross, min(fee) AS fee, min(at) AS at
-		FROM (SELECT unnest(ids) COLLATE "C" AS id, unnest(keys) COLLATE "C" AS key, unnest(amounts) AS amount,
-		             unnest(lines) COLLATE "C" AS line, unnest(gross) AS gross, unnest(fees) AS fee, unnest(times) AS at
-		      FROM staged WHERE side = 'provider') p
-		WHERE NOT EXISTS (SELECT FROM earlier e WHERE e.id = p.id AND e.key = p.key AND e.amount = p.amount)
-		GROUP BY id, key, amount
+			AND (e.run_id = $1 OR (SELECT o.finalized_at FROM nightjar.runs o WHERE o.id = e.run_id) IS NOT NULL)
+	), suspects AS MATERIALIZED (
+		SELECT hash FROM (SELECT hashtextextended(unnest(ids) COLLATE "C", 0) AS hash FROM chunks ORDER BY 1) hashed GROUP BY 1 HAVING count(*) > 1
+	), read AS NOT MATERIALIZED (
+		SELECT run_id, unnest(ids) COLLATE "C" AS id, unnest(keys) COLLATE "C" AS key, unnest(amounts) AS amount,
+			unnest(lines) COLLATE "C" AS line, unnest(gross) AS gross, unnest(fees) AS fee
+		FROM chunks
+	), repeats AS MATERIALIZED (
+		SELECT * FROM (
+			SELECT *, row_number() OVER (PARTITION BY id, key, amount ORDER BY run_id = $1) AS nth FROM read
+			WHERE hashtextextended(id, 0) IN (SELECT hash FROM suspects) AND EXISTS (SELECT FROM suspects)) numbered
+		WHERE nth > 1 AND run_id = $1
 	), totals AS MATERIALIZED (
-		SELECT line, count(*) AS records, count(*) FILTER (WHERE key <> '') AS compared, sum(gross) AS gross, sum(fee) AS fees
-		FROM provider GROUP BY line
+		SELECT line, sum(n) AS records, sum(gross) AS gross, sum(fee) AS fees
+		FROM (SELECT unnest(lines) COLLATE "C" AS line, 1 AS n, unnest(gross) AS gross, unnest(fees) AS fee FROM staged WHERE side = 'provider'
+		      UNION ALL SELECT line, -1, -gross, -fee FROM repeats) counted
+		GROUP BY line HAVING sum(n) > 0
 	), totalled AS (
 		INSERT INTO nightjar.totals (run_id, currency, kind, records, gross, fees)
 		SELECT $1, left(line, 3), substr(line, 5), records, gross, fees FROM totals
 	), uneven AS MATERIALIZED (
-		SELECT key, amount, sum(sign) AS surplus, count(*) AS records, max(at) AS at
-		FROM (SELECT key, amount, at, 1 AS sign FROM provider WHERE key <> ''
-		      UNION ALL
-		      SELECT unnest(keys) COLLATE "C", unnest(amounts), unnest(times), -1 FROM staged WHERE side = 'internal') sides
+		SELECT key, amount, sum(sign) AS surplus, sum(n) AS records, max(at) AS at
+		FROM (SELECT unnest(keys) COLLATE "C" AS key, unnest(amounts) AS amount, unnest(times) AS at, sign, 1 AS n
+		      FROM (SELECT *, CASE side WHEN 'provider' THEN 1 ELSE -1 END AS sign FROM staged OFFSET 0) signed
+		      UNION ALL SELECT key, amount, NULL, -1, -1 FROM repeats) sides
 		GROUP BY key, amount HAVING sum(sign) <> 0
 	), waiting AS (
 		INSERT INTO nightjar.differences (run_id, job, account, side, kind, currency, reference, amount, occurred_at, repeated, grace_ends)
 		SELECT run.id, run.job, run.account, CASE WHEN surplus > 0 THEN 'provider' ELSE 'internal' END,
 			split_part(key, ' ', 1), split_part(key, ' ', 2), substr(key, strpos(key, ' ') + 5), amount, at, records > abs(surplus),
 			CASE WHEN at >= run.window_end THEN least(at + interval '1 day', now()) ELSE run.window_end END + $2::interval
-		FROM run, (SELECT *, generate_series(1, abs(surplus)) FROM uneven ORDER BY at, key) each
+		FROM run, (SELECT *, generate_series(1, abs(surplus)) FROM uneven WHERE key <> '' ORDER BY at, key) each
 	)
-	SELECT p.records, i.records, (p.compared + i.records - (SELECT coalesce(sum(abs(surplus)), 0)::bigint FROM uneven)) / 2
-	FROM (SELECT coalesce(sum(records), 0)::bigint AS records, coalesce(sum(compared), 0)::bigint AS compared FROM totals) p,
+	SELECT p.records, i.records, (p.records + i.records - (SELECT coalesce(sum(abs(surplus)), 0)::bigint FROM uneven)) / 2
+	FROM (SELECT coalesce(sum(records), 0)::bigint AS records FROM totals) p,
 		(SELECT coalesce(sum(cardinality(amounts)), 0)::bigint AS records FROM staged WHERE side = 'internal') i`
 
 // finalize matches what the pages staged. A cancelled run has read only part of a day, so it matches nothing.
@@ -85,14 +91,14 @@ func (b *Bound) match(ctx context.Context, tx pgx.Tx, r run.Run) (run.Counts, er
 		return nil, err
 	}
 	// The planner takes every array for ten rows, and would choose accordingly.
-	if _, err := tx.Exec(ctx, "SET LOCAL work_mem = '160MB'; SET LOCAL enable_nestloop = off; SET LOCAL enable_sort = off"); err != nil {
+	if _, err := tx.Exec(ctx, "SET LOCAL work_mem = '24MB'; SET LOCAL enable_nestloop = off"); err != nil {
 		return nil, err
 	}
 	var provider, internal, matched int64
 	if err := tx.QueryRow(ctx, match, r.ID, b.Grace.Duration).Scan(&provider, &internal, &matched); err != nil {
 		return nil, err
 	}
-	if _, err := tx.Exec(ctx, "SET LOCAL enable_nestloop = on; SET LOCAL enable_sort = on"); err != nil {
+	if _, err := tx.Exec(ctx, "SET LOCAL enable_nestloop = on"); err != nil {
 		return nil, err
 	}
 	late, err := New(tx).differencesClear(ctx, differencesClearParams{Job: r.Job, Account: r.Account})
