@@ -5,7 +5,7 @@ TOOLS := $(CURDIR)/.tools
 LINT := $(TOOLS)/golangci-lint-v2.15.0
 SQLC := $(TOOLS)/sqlc-v1.31.1
 
-.PHONY: build demo servers test soak lint generate clean
+.PHONY: build demo servers test soak bench dist lint generate generated-is-current clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -18,14 +18,25 @@ servers:
 
 # The tests spend much of their time waiting for leases, so more run at once than there are cores.
 test: servers
+	@scripts/get-test-tools
 	go test -parallel 6 -timeout 30m $(TESTFLAGS) ./...
 
 soak: servers
 	go test -run TestRandomFaults -v -timeout 3h ./test -args -faults 1000 -reports 100000 -seed $(SEED)
 
+bench: build
+	cd bench && go run . $(if $(QUICK),-rounds 1 -only 'send|distant|fleet|night',-chart ../docs/performance.svg) $(BENCHFLAGS)
+
+dist:
+	scripts/dist $(VERSION) $(TARGETS)
+
 lint: $(LINT)
-	go vet ./...
-	$(LINT) run
+	go vet ./... && $(LINT) run
+	cd bench && go vet ./... && $(LINT) run
+
+generated-is-current: $(SQLC)
+	$(SQLC) diff
+	go mod tidy -diff
 
 generate: $(SQLC)
 	$(SQLC) generate
