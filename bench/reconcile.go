@@ -59,6 +59,7 @@ func (r *rig) csv() {
 				date_trunc('second', paid_at AT TIME ZONE 'UTC') AS created_utc, currency, round((amount + (reference LIKE '%000')::int) / 100.0, 2) AS gross,
 				0.30 AS fee, 'charge' AS reporting_category, reference AS source_id FROM payments ORDER BY 1) TO STDOUT (FORMAT csv, HEADER)`))
 			check(file.Close())
+			check(os.Chtimes(path, yesterday, yesterday)) // It has long since arrived.
 		}
 		t.sql("SELECT count(*) FROM payments")
 		started, found := time.Now(), "SELECT count(*) FROM nightjar.open_differences"

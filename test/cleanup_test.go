@@ -23,7 +23,7 @@ func TestEveryAccountGetsExactlyItsOwnReport(t *testing.T) {
 	w.contains(w.only(owner(3)).text, "3-item-1\r\n  - 3-item-2\r\n  - 3-item-3")
 	w.await("the management UI names the processes", func() bool {
 		return strings.Count(w.queueAPI("GET", "consumers/%s", ""), `"consumer_tag":"delivery-worker@`) == 2 &&
-			strings.Contains(w.queueAPI("GET", "vhosts/%s/connections", ""), fmt.Sprintf(":%d consumer", first.cmd.Process.Pid))
+			strings.Contains(w.queueAPI("GET", "vhosts/%s/connections", ""), fmt.Sprintf(":%d/", first.cmd.Process.Pid))
 	})
 
 	// The same date again removes and sends nothing, even with newly expired rows.

@@ -224,3 +224,30 @@ func TestAFreshStripeWindowIsLeftToSettle(t *testing.T) {
 	equal(w, "requests", stripe.Requests.Load(), 0)
 	w.expect("SELECT due_at - clock_timestamp() BETWEEN '1 min' AND '4 min' FROM nightjar.pages WHERE kind = 'stripe'", "t")
 }
+
+func TestUndatedRowsCountOnceByIdAndEachNightWithout(t *testing.T) {
+	w := newWorld(t).payments(strings.Replace(plainCSV, `date = "at"`, `kind = "kind"`, 1))
+	for _, date := range []string{day(-3), day(-2)} {
+		w.write("in/acct_1/"+date+".csv", "id,ref,kind,amount,currency\nt1,ch_1,charge,1,usd\nt2,,hold,5,usd\nt2,,release,5,usd\n,,fee,-2,usd\n,,fee,-2,usd\n")
+	}
+	w.run(0, "reconcile", "payments", "--from", day(-3), "--to", day(-2))
+	w.expect("SELECT kind, sum(records) FROM nightjar.totals GROUP BY 1 ORDER BY 1", "charge 1; fee 4; hold 1; release 1")
+}
+
+func TestAReconciliationThatNobodyWorksAlertsBeforeItsDeadline(t *testing.T) {
+	w := newWorld(t).payments(plainCSV)
+	w.run(4, "reconcile", "payments", "--budget", "0s")
+	w.sql("UPDATE nightjar.runs SET opened_at = scheduled_at")
+	w.contains(w.awaitAlerts("deadline_at_risk"), "reconcile is late", "no runner holds it")
+}
+
+func TestAJobWithNoAccountsIsAnErrorAndAnOldTrialIsNoOutage(t *testing.T) {
+	w := newWorld(t)
+	provider := w.stripe(new(standin.Stripe), "")
+	w.payments(provider).run(0, "reconcile", "payments", "--date", day(-300))
+	w.run(0, "reconcile", "payments")
+	equal(w, "runs", len(w.runs()), 2)
+	w.payments(provider + `accounts_query = "SELECT 1 WHERE false"`)
+	w.contains(w.run(2, "reconcile", "payments").output(), "names no account")
+	w.awaitAlerts("run_missing")
+}

@@ -197,3 +197,44 @@ func TestARoleNamedNightjarStillMeansTheApplicationsTables(t *testing.T) {
 	w.run(0, "cleanup", "jobs")
 	w.expect("SELECT (SELECT count(*) FROM jobs), id, (SELECT count(*) FROM nightjar.pages) FROM pages", "0 2 3")
 }
+
+func TestResumingGoesByTheSettingsOfToday(t *testing.T) {
+	w := newWorld(t).items(20, "", "max_percent = 25")
+	w.run(3, "cleanup", "items")
+	w.config(mailTable + strings.Replace(itemsJob, "email FROM", "'new-' || email AS email FROM", 1) + "max_rows = 20")
+	w.run(0, "nightjar", "runs", "resume", "items:"+day(0))
+	w.expect("SELECT count(*) FROM items", "146")
+	w.only("new-" + owner(1))
+	equal(w, "mails", w.smtp.Count(), 20)
+}
+
+func TestAccountsOfTwoMeaningsAreNeverMixed(t *testing.T) {
+	w := newWorld(t).items(20, "", "batch_size = 20\npause = '1h'")
+	runner := w.start("cleanup", "items")
+	w.awaitSQL("(SELECT count(*) FROM items) = 146")
+	runner.signal(sigterm).exits(4)
+	w.config(mailTable + strings.Replace(itemsJob, `"account_id"`, `"21 - account_id"`, 1))
+	w.contains(w.run(2, "nightjar", "runs", "resume", "items:"+day(0)).output(), "cleanup.items.account: has changed")
+	w.run(0, "nightjar", "runs", "cancel", "items:"+day(0))
+	w.contains(w.only(owner(3)).text, "  - 3-item-1\r\n")
+}
+
+func TestALockedTableIsNoRowsFault(t *testing.T) {
+	w := newWorld(t).items(20, "", "")
+	migration, err := w.db.Begin(t.Context())
+	w.must(err)
+	_, err = migration.Exec(t.Context(), "LOCK items IN SHARE MODE")
+	w.must(err)
+	w.contains(w.run(4, "cleanup", "items").output(), "public.items is locked")
+	w.must(migration.Rollback(t.Context()))
+	w.run(0, "cleanup", "items")
+	w.judgeExact(20)
+}
+
+func TestStagingReportsStayRedirected(t *testing.T) {
+	w := newWorld(t).withBroker().items(1, `redirect_to = "staging@example.com"`, "")
+	w.run(0, "cleanup", "items")
+	w.config(itemsJob)
+	w.run(0, "delivery-worker", "--until-idle")
+	w.only("staging@example.com")
+}

@@ -4,10 +4,12 @@ package app
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -59,7 +61,9 @@ func Main(name, description string, command Command) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal kills at once.
 	host, _ := os.Hostname()
-	a := &App{ConfigPath: command.flags().Config, Holder: fmt.Sprintf("%s@%s:%d", name, host, os.Getpid()), Log: newLogger()}
+	// A restarted container has the host and the process id of its last life, whose claims it must not take for its own.
+	holder := fmt.Sprintf("%s@%s:%d/%s", name, host, os.Getpid(), strings.ToLower(rand.Text()[:4]))
+	a := &App{ConfigPath: command.flags().Config, Holder: holder, Log: newLogger()}
 	parsed.BindTo(ctx, (*context.Context)(nil))
 	err = parsed.Run(a)
 

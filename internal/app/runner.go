@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile"
 	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
@@ -69,10 +70,18 @@ func (a *App) night(ctx context.Context, job string, rn run.Runner, work func(no
 	} else if err = work(now); errors.Is(err, run.ErrClaimed) {
 		return nil
 	} else if ctx.Err() != nil {
-		return err
+		return resumable(err)
 	}
-	if err = errors.Join(err, a.Dispatch(ctx, job, rn.Until)); err == nil {
+	if err = errors.Join(resumable(err), resumable(a.Dispatch(ctx, job, rn.Until))); err == nil {
 		a.once(ctx, a.pruneChore())
+	}
+	return err
+}
+
+// resumable marks a lost connection as safe to run again.
+func resumable(err error) error {
+	if exit.CodeOf(err) == exit.Failed && (postgres.Transient(err) || errors.Is(err, context.Canceled)) {
+		return exit.Unfinished.Errorf("%w", err)
 	}
 	return err
 }

@@ -93,7 +93,9 @@ func NewJob(name string, c Config, mail *delivery.Config) (*Job, error) {
 	}
 	j.Workers, j.Verb = cmp.Or(j.Workers, 2), cmp.Or(j.Verb, "removed")
 	j.Template = j.Template.Or(report.Default(report.KindReport))
-	rule := []string{j.Table, j.Where.String(), j.Set.String(), j.Account.String(), fmt.Sprint(j.Before)}
+	// The rule is whatever a plan depends on, so that resuming a run never goes by settings that have been changed.
+	rule := []string{j.Table, j.Where.String(), j.Set.String(), j.Account.String(), j.Recipients.String(),
+		fmt.Sprint(j.Before, j.MaxRows, j.WarnBefore, j.SendAt, j.Empty, j.reports())}
 	if t := j.Teardown; t != nil {
 		t.Concurrency, t.Attempts = cmp.Or(t.Concurrency, 4), cmp.Or(t.Attempts, 3)
 		t.Timeout.Duration = cmp.Or(t.Timeout.Duration, 15*time.Second)

@@ -66,8 +66,9 @@ func figures(counts run.Counts) []report.Figure {
 	return slices.DeleteFunc(all, func(f report.Figure) bool { return f.Count == 0 })
 }
 
-// sumUp makes two temporary tables: each account's result, and its distinct recipients. They have no statistics, so
-// the planner is kept from nested loops; and it is kept from sorting the results, which would shuffle the labels.
+// sumUp makes two temporary tables: each account's result, and its distinct recipients as the last plan that
+// found any read them. The tables have no statistics, so the
+// planner is kept from nested loops; and it is kept from sorting the results, which would shuffle the labels.
 // A cancelled run warns nobody, since its rule is in doubt.
 const sumUp = `
 	SET LOCAL work_mem = '96MB'; SET LOCAL enable_nestloop = off; SET LOCAL enable_sort = off;
@@ -84,9 +85,11 @@ const sumUp = `
 	SET LOCAL enable_sort = on;
 	CREATE TEMPORARY TABLE nightjar_recipients ON COMMIT DROP AS
 	SELECT DISTINCT ON (account, lower(address)) *
-	FROM (SELECT unnest(accounts) COLLATE "C" AS account, unnest(addresses) COLLATE "C" AS address,
-	             unnest(names) AS name, unnest(send_at) AS send_at
-	      FROM nightjar.recipients WHERE run_id = %[1]d) AS frozen
+	FROM (SELECT *, max(plan_id) OVER (PARTITION BY account) AS last_plan
+	      FROM (SELECT plan_id, unnest(accounts) COLLATE "C" AS account, unnest(addresses) COLLATE "C" AS address,
+	                   unnest(names) AS name, unnest(send_at) AS send_at
+	            FROM nightjar.recipients WHERE run_id = %[1]d) AS frozen) AS planned
+	WHERE plan_id = last_plan
 	ORDER BY account, lower(address), name = '', address DESC`
 
 const reportRows = `

@@ -28,6 +28,9 @@ func (s statements) plan(ctx context.Context, task *run.Task) error {
 			return run.Result{}, err
 		}
 		accounts := newAccountSet()
+		if err := s.inherit(ctx, tx, task.Run, accounts); err != nil {
+			return run.Result{}, err
+		}
 		candidates, err := s.planPages(ctx, tx, task, accounts)
 		if err != nil {
 			return run.Result{}, s.blame("where", err)
@@ -42,7 +45,7 @@ func (s statements) plan(ctx context.Context, task *run.Task) error {
 		if err != nil {
 			return run.Result{}, s.blame("warn_before", err)
 		}
-		if err := s.freezeRecipients(ctx, tx, task.Run.ID, accounts); err != nil {
+		if err := s.freezeRecipients(ctx, tx, task, accounts); err != nil {
 			return run.Result{}, s.blame("recipients", err)
 		}
 		hold, err := s.guard(ctx, tx, candidates)
@@ -53,6 +56,23 @@ func (s statements) plan(ctx context.Context, task *run.Task) error {
 			run.Expiring:   expiring - earlier[run.Expiring],
 		}}, err
 	})
+}
+
+// inherit takes over from an earlier plan. If that one did nothing, all that it stored is dropped. Otherwise its
+// accounts must still mean the same, or one customer's rows would be reported to another.
+func (s statements) inherit(ctx context.Context, tx pgx.Tx, r run.Run, accounts *accountSet) error {
+	keyedBy, err := New(tx).resultsKeyedBy(ctx, r.ID)
+	switch {
+	case err != nil:
+		return err
+	case len(keyedBy) == 0:
+		return New(tx).scratchDelete(ctx, r.ID)
+	case keyedBy[0] != s.keyedBy():
+		return s.wrong("account", "has changed since %s removed rows; change it back and run `nightjar runs resume %[1]s`, "+
+			"or end the run with `nightjar runs cancel %[1]s`", r.Key)
+	}
+	return postgres.Stream(ctx, tx, "SELECT unnest(accounts) FROM nightjar.page_results WHERE run_id = $1", []any{r.ID}, chunk,
+		func(rows pgx.Rows) error { return s.note(accounts, rows.RawValues()[0]) }, func() error { return nil })
 }
 
 func (s statements) planPages(ctx context.Context, tx pgx.Tx, task *run.Task, accounts *accountSet) (planned int64, err error) {

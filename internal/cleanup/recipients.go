@@ -11,17 +11,18 @@ import (
 
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
 // freezeRecipients stores the recipients of the plan's accounts before anything is removed, since they may go with
 // the rows. One that is no address is stored blank, so that its account can be named.
-func (s statements) freezeRecipients(ctx context.Context, tx pgx.Tx, runID int64, accounts *accountSet) error {
+func (s statements) freezeRecipients(ctx context.Context, tx pgx.Tx, task *run.Task, accounts *accountSet) error {
 	if !s.reports() {
 		return nil
 	}
-	frozen := recipientsInsertParams{RunID: runID}
-	sendAt := s.sendTimes()
+	none := recipientsInsertParams{RunID: task.Run.ID, PlanID: task.ID}
+	frozen, sendAt := none, s.sendTimes()
 	return postgres.Stream(ctx, tx, s.recipients(), nil, chunk,
 		func(rows pgx.Rows) error {
 			values := rows.RawValues()
@@ -38,7 +39,7 @@ func (s statements) freezeRecipients(ctx context.Context, tx pgx.Tx, runID int64
 		},
 		func() error {
 			full := frozen
-			if frozen = (recipientsInsertParams{RunID: runID}); len(full.Accounts) == 0 {
+			if frozen = none; len(full.Accounts) == 0 {
 				return nil
 			}
 			return New(tx).recipientsInsert(ctx, full)

@@ -71,7 +71,7 @@ func (s statements) remove(ctx context.Context, task *run.Task) error {
 	size, settled := b.Keys.len(), map[reason]keys{}
 	if s.Teardown != nil && !b.TornDown {
 		var err error
-		if b.Keys, settled[keptTeardown], err = s.tearDown(ctx, b.Keys); err != nil {
+		if b.Keys, settled[keptTeardown], err = s.tearDown(ctx, task, b.Keys); err != nil {
 			return err
 		}
 		b.TornDown = true
@@ -85,18 +85,21 @@ func (s statements) remove(ctx context.Context, task *run.Task) error {
 			return s.store(ctx, tx, task, size, f)
 		})
 	}
-	locked := false
 	err := commit(func(tx pgx.Tx, f *fate) error {
+		// A lock on the whole table is no row's fault, so it is met first.
+		if _, err := tx.Exec(ctx, "LOCK TABLE "+s.table.name+" IN ROW EXCLUSIVE MODE"); postgres.Is(err, "55P03") {
+			return exit.Unfinished.Errorf("%s is locked, as by a migration; the next launch goes on", s.table.name)
+		} else if err != nil {
+			return err
+		}
 		ours, err := s.lockRows(ctx, tx, b, f)
 		if err != nil {
 			return err
 		}
-		locked = true
 		return s.changeRows(ctx, tx, task.Run.ID, b.of(ours), f)
 	})
 	why := culprit(err)
-	// A lock on the whole table is no row's fault.
-	if why == "" || ctx.Err() != nil || !locked && why != keptTimeout {
+	if why == "" || ctx.Err() != nil {
 		return s.blame(s.changeSetting(), err)
 	}
 	return commit(func(tx pgx.Tx, f *fate) error { return s.divide(ctx, tx, b, why, err, f) })
@@ -208,7 +211,11 @@ func (s statements) runBefore(ctx context.Context, tx pgx.Tx, args []any) error 
 // divide narrows a failed batch down towards the rows at fault.
 func (s statements) divide(ctx context.Context, tx pgx.Tx, b batch, why reason, cause error, f *fate) error {
 	n := b.Keys.len()
-	if n == 1 {
+	if n == 1 && why == keptLocked && !b.Again {
+		b.Again = true
+		f.later = []batch{b}
+		return nil
+	} else if n == 1 {
 		f.kept[why] = b.Keys
 		return nil
 	}

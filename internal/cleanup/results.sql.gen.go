@@ -34,12 +34,13 @@ func (q *Queries) expiringInsert(ctx context.Context, arg expiringInsertParams) 
 }
 
 const recipientsInsert = `-- name: recipientsInsert :exec
-INSERT INTO nightjar.recipients (run_id, accounts, addresses, names, send_at)
-VALUES ($1, $2, $3, $4, $5)
+INSERT INTO nightjar.recipients (run_id, plan_id, accounts, addresses, names, send_at)
+VALUES ($1, $2, $3, $4, $5, $6)
 `
 
 type recipientsInsertParams struct {
 	RunID     int64       `json:"run_id"`
+	PlanID    int64       `json:"plan_id"`
 	Accounts  []string    `json:"accounts"`
 	Addresses []string    `json:"addresses"`
 	Names     []string    `json:"names"`
@@ -49,12 +50,37 @@ type recipientsInsertParams struct {
 func (q *Queries) recipientsInsert(ctx context.Context, arg recipientsInsertParams) error {
 	_, err := q.db.Exec(ctx, recipientsInsert,
 		arg.RunID,
+		arg.PlanID,
 		arg.Accounts,
 		arg.Addresses,
 		arg.Names,
 		arg.SendAt,
 	)
 	return err
+}
+
+const resultsKeyedBy = `-- name: resultsKeyedBy :many
+SELECT DISTINCT keyed_by FROM nightjar.page_results WHERE run_id = $1 AND outcome <> 'expiring'
+`
+
+func (q *Queries) resultsKeyedBy(ctx context.Context, runID int64) ([]string, error) {
+	rows, err := q.db.Query(ctx, resultsKeyedBy, runID)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []string{}
+	for rows.Next() {
+		var keyed_by string
+		if err := rows.Scan(&keyed_by); err != nil {
+			return nil, err
+		}
+		items = append(items, keyed_by)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const scratchDelete = `-- name: scratchDelete :exec

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/report"
+	"github.com/nightjar-run/nightjar/internal/run"
 )
 
 // statements writes the SQL that runs against the application's table, for one cutoff. The table is never aliased
@@ -111,13 +112,15 @@ func (s statements) record(runID int64, outcome outcome, source string) string {
 		return with + "SELECT count(*) FROM nightjar_rows"
 	}
 	return with + fmt.Sprintf(`, nightjar_stored AS (
-		INSERT INTO nightjar.page_results (run_id, outcome, accounts, labels)
-		SELECT %d, '%s', array_agg(account), array_agg(CASE WHEN rank <= %d THEN label END)
+		INSERT INTO nightjar.page_results (run_id, outcome, keyed_by, accounts, labels)
+		SELECT %d, '%s', '%s', array_agg(account), array_agg(CASE WHEN rank <= %d THEN label END)
 		FROM (SELECT account, label, row_number() OVER (PARTITION BY account COLLATE "C" ORDER BY n) AS rank
 		      FROM (SELECT *, row_number() OVER () AS n FROM nightjar_rows) numbered) ranked
 		HAVING count(*) > 0 RETURNING cardinality(accounts) AS n)
-		SELECT coalesce(sum(n), 0)::bigint FROM nightjar_stored`, runID, outcome, report.MaxLabels)
+		SELECT coalesce(sum(n), 0)::bigint FROM nightjar_stored`, runID, outcome, s.keyedBy(), report.MaxLabels)
 }
+
+func (s statements) keyedBy() string { return run.Fingerprint(s.Account.String()) }
 
 // outcome is what a page's result says of its rows.
 type outcome string

@@ -35,13 +35,13 @@ const (
 )
 
 // tearDown calls for each row that still matches, and returns those whose call succeeded and those whose call failed.
-func (s statements) tearDown(ctx context.Context, k keys) (done, failed keys, err error) {
+func (s statements) tearDown(ctx context.Context, task *run.Task, k keys) (done, failed keys, err error) {
 	outcomes := make([]teardownOutcome, k.len())
 	calls, ctx := errgroup.WithContext(ctx)
 	calls.SetLimit(s.Teardown.Concurrency)
 	for i := range outcomes {
 		calls.Go(func() (err error) {
-			outcomes[i], err = s.tearDownRow(ctx, k.slice(i, i+1))
+			outcomes[i], err = s.tearDownRow(ctx, task, k.slice(i, i+1))
 			return err
 		})
 	}
@@ -49,15 +49,19 @@ func (s statements) tearDown(ctx context.Context, k keys) (done, failed keys, er
 	return k.filter(func(i int) bool { return outcomes[i] == tornDown }), k.filter(func(i int) bool { return outcomes[i] == standing }), err
 }
 
-func (s statements) tearDownRow(ctx context.Context, key keys) (teardownOutcome, error) {
+func (s statements) tearDownRow(ctx context.Context, task *run.Task, key keys) (teardownOutcome, error) {
 	call := teardownCall{Type: "nightjar.teardown", Job: s.spec.Name, Table: s.table.name, Key: map[string]string{}}
 	for c, column := range s.table.key {
 		call.Key[column.Bare] = key[c][0]
 	}
-	id := run.Fingerprint(s.spec.Name, s.table.name, key.id(0))
+	// A later run has another id, since by then the key may stand for a new row.
+	id := run.Fingerprint(task.Run.Key, s.table.name, key.id(0))
 	for attempt := 1; ; attempt++ {
-		// The row is read before every call, in a transaction that has ended when the call starts.
+		// The lease and the row are read before every call, in a transaction that has ended when the call starts.
 		err := postgres.Tx(ctx, s.pool, s.pageLimits(), func(tx pgx.Tx) error {
+			if err := task.Check(ctx, tx); err != nil {
+				return err
+			}
 			return tx.QueryRow(ctx, s.from(s.owner(), s.inBatch(), s.where()), key.args()...).Scan(&call.Account, &call.Label)
 		})
 		if errors.Is(err, pgx.ErrNoRows) {

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -67,7 +68,8 @@ func (m *frozen) compose(d *deliveryClaimRow, redirect mail.Address) (*mail.Mess
 		Key: hex.EncodeToString(key[:16]), Date: m.CreatedAt, From: m.from, To: mail.Address{Name: d.Name, Email: d.Recipient},
 	}
 	err := m.renderer.Render(&data, message)
-	if redirect.Email != "" {
+	// A mailing that was made for staging stays redirected, whatever the worker's own config says.
+	if redirect.Email = cmp.Or(redirect.Email, m.Redirect); redirect.Email != "" {
 		message.To, message.Subject = redirect, "[for "+d.Recipient+"] "+message.Subject
 	}
 	return message, err

@@ -29,7 +29,7 @@ func (c *Config) Enqueue(ctx context.Context, tx pgx.Tx, m Mailing, query string
 	q := New(tx)
 	id, err := q.mailingInsert(ctx, mailingInsertParams{
 		RunID: m.RunID, Kind: m.Kind, Job: m.Shared.Job, Date: m.Shared.Date,
-		Sender: c.From.String(), Template: m.Template, Shared: m.Shared,
+		Sender: c.From.String(), Redirect: c.RedirectTo.Email, Template: m.Template, Shared: m.Shared,
 	})
 	if errors.Is(err, pgx.ErrNoRows) {
 		return 0, nil

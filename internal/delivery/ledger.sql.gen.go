@@ -312,7 +312,7 @@ func (q *Queries) deliveryUnsent(ctx context.Context, arg deliveryUnsentParams) 
 }
 
 const mailingGet = `-- name: mailingGet :one
-SELECT kind, job, date, sender, template, shared, created_at FROM nightjar.mailings WHERE id = $1
+SELECT kind, job, date, sender, redirect, template, shared, created_at FROM nightjar.mailings WHERE id = $1
 `
 
 type mailingGetRow struct {
@@ -320,6 +320,7 @@ type mailingGetRow struct {
 	Job       string          `json:"job"`
 	Date      schedule.Date   `json:"date"`
 	Sender    string          `json:"sender"`
+	Redirect  string          `json:"redirect"`
 	Template  report.Template `json:"template"`
 	Shared    report.Data     `json:"shared"`
 	CreatedAt time.Time       `json:"created_at"`
@@ -333,6 +334,7 @@ func (q *Queries) mailingGet(ctx context.Context, id uuid.UUID) (mailingGetRow, 
 		&i.Job,
 		&i.Date,
 		&i.Sender,
+		&i.Redirect,
 		&i.Template,
 		&i.Shared,
 		&i.CreatedAt,
@@ -342,8 +344,8 @@ func (q *Queries) mailingGet(ctx context.Context, id uuid.UUID) (mailingGetRow, 
 
 const mailingInsert = `-- name: mailingInsert :one
 
-INSERT INTO nightjar.mailings (run_id, kind, job, date, sender, template, shared)
-VALUES ($1, $2, $3, $4, $5, $6, $7)
+INSERT INTO nightjar.mailings (run_id, kind, job, date, sender, redirect, template, shared)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 ON CONFLICT DO NOTHING RETURNING id
 `
 
@@ -353,6 +355,7 @@ type mailingInsertParams struct {
 	Job      string          `json:"job"`
 	Date     schedule.Date   `json:"date"`
 	Sender   string          `json:"sender"`
+	Redirect string          `json:"redirect"`
 	Template report.Template `json:"template"`
 	Shared   report.Data     `json:"shared"`
 }
@@ -366,6 +369,7 @@ func (q *Queries) mailingInsert(ctx context.Context, arg mailingInsertParams) (u
 		arg.Job,
 		arg.Date,
 		arg.Sender,
+		arg.Redirect,
 		arg.Template,
 		arg.Shared,
 	)

@@ -134,3 +134,13 @@ func TestTLSIsRequiredBeyondLoopback(t *testing.T) {
 		}
 	}
 }
+
+func TestTheStageChangesWhatTwoCodesMean(t *testing.T) {
+	for stage, refusal := range map[standin.Stage]string{standin.Mail: "550 5.1.1 no such sender", standin.Rcpt: "530 5.7.0 log in to relay"} {
+		server := new(standin.SMTP)
+		server.Script(func(s standin.Step) string { return map[standin.Stage]string{stage: refusal}[s.Stage] })
+		if result := dial(t, server)().Send(t.Context(), message("a@example.com", ""), nil); result.Class != Refused {
+			t.Errorf("%s at %s: got %s", refusal, stage, result.Class)
+		}
+	}
+}

@@ -90,6 +90,10 @@ func (c *smtpConn) open(m *Message) (Result, bool) {
 		if err != nil {
 			result = Result{Class: Refused, Code: "no reply to the envelope"}
 		}
+		// At MAIL a code for a mailbox is about ours, and at RCPT a call for a login may be about this address alone.
+		if i == 0 && result.Class == Rejected || i == 1 && result.Class == Unavailable {
+			result.Class = Refused
+		}
 		// Servers drop idle connections and cap the messages on one, and say so in many ways.
 		if c.used && (err != nil || r.code == 421 || i == 0) {
 			result.Class = Stale

@@ -132,11 +132,15 @@ func held(_ *Status, j JobStatus) *Alert {
 }
 
 func (c Config) atRisk(s *Status, j JobStatus) *Alert {
+	attended, accounts := slices.ContainsFunc(j.Runs, func(r RunStatus) bool { return r.Holder != "" }), accountsPace(s.Now, j)
 	return firstOf(j.Runs, func(r RunStatus) *Alert {
 		var stage, forecast, action string
 		switch {
 		case r.State == run.Open && !j.Paused:
-			stage, forecast = string(r.Kind), c.forecastWork(s.Now, r)
+			if r.Kind == run.Reconcile {
+				r.pace.left, r.pace.done, r.pace.since = accounts.left, accounts.done, accounts.since
+			}
+			stage, forecast = string(r.Kind), c.forecastWork(s.Now, r, attended)
 			if action = fmt.Sprintf("see `nightjar runs show %s`", r.Key); r.Holder == "" {
 				action = fmt.Sprintf("no runner holds it; run `%s %s`", r.Kind, r.Job)
 			}
@@ -159,11 +163,27 @@ func (c Config) atRisk(s *Status, j JobStatus) *Alert {
 	})
 }
 
-func (c Config) forecastWork(now time.Time, r RunStatus) string {
-	abandoned := r.Kind == run.Cleanup && r.Holder == "" && now.Sub(r.pace.lastAt) > c.MissingAfter.Duration
+// accountsPace measures a reconciliation by its accounts, since nobody knows how many pages a provider has.
+func accountsPace(now time.Time, j JobStatus) pace {
+	p, from := pace{since: now}, now.Add(-rateWindow)
+	for _, r := range j.Runs {
+		if r.State == run.Open {
+			p.left++
+		} else if r.FinalizedAt != nil && r.FinalizedAt.After(from) {
+			if p.done++; r.StartedAt.Before(p.since) {
+				p.since = *r.StartedAt
+			}
+		}
+	}
+	return p
+}
+
+func (c Config) forecastWork(now time.Time, r RunStatus, attended bool) string {
+	// A reconciliation with a note says what it waits for, and has until its deadline.
+	abandoned := !attended && (r.Kind == run.Cleanup || r.Note == "") && now.Sub(r.pace.lastAt) > c.MissingAfter.Duration
 	switch {
-	case r.pace.left > 0 && r.pace.done > 0 && !abandoned:
-		return r.forecast(now, "row")
+	case r.pace.left > 0 && r.pace.done > 0 && !abandoned && (r.Kind == run.Cleanup || r.Note == "" || now.Before(r.Deadline)):
+		return r.forecast(now, map[run.Kind]string{run.Cleanup: "row", run.Reconcile: "account"}[r.Kind])
 	case now.After(r.Deadline) || abandoned:
 		return strings.TrimSuffix(fmt.Sprintf("%s left, due %s; %s", report.Count(r.PagesLeft, "page"), Clock(r.Deadline, now, r.Zone), r.Note), "; ")
 	}

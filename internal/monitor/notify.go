@@ -78,11 +78,15 @@ func (m *Monitor) tell(ctx context.Context, c Channel, s *Status, firing []Alert
 	return nil
 }
 
-// goodNight names the jobs' last dates if every job that is not paused has finished its own, and is otherwise empty.
+// goodNight names the jobs' last dates if every job that is not paused has finished its own, with most reports
+// sent and nothing held. Otherwise it is empty.
 func goodNight(s *Status) string {
 	var dates []string
 	for _, j := range s.Jobs {
-		if !j.Paused && (!j.Missing.IsZero() || slices.ContainsFunc(j.Tonight(), func(r RunStatus) bool { return r.State != run.Finished })) {
+		bad := slices.ContainsFunc(j.Tonight(), func(r RunStatus) bool {
+			return r.State != run.Finished || r.Reports.Sent < r.Reports.Failed+r.Reports.Uncertain
+		})
+		if !j.Paused && (bad || !j.Missing.IsZero() || held(s, j) != nil) {
 			return ""
 		}
 		if len(j.Runs) > 0 {

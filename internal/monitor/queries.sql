@@ -35,7 +35,8 @@ FROM nightjar.pages p, jsonb_each_text(p.counts) AS c (key, value)
 WHERE p.run_id = ANY(@ids::bigint[]) AND p.counts <> '{}' GROUP BY 1, 2;
 
 -- name: pagesLeft :many
-SELECT run_id, count(*) AS pages, coalesce(max(note) FILTER (WHERE kind <> 'external'), '')::text AS note FROM nightjar.pages
+SELECT run_id, count(*) AS pages, bool_or(kind = 'external')::boolean AS external,
+    coalesce(max(note) FILTER (WHERE kind <> 'external'), '')::text AS note FROM nightjar.pages
 WHERE run_id = ANY(@ids::bigint[]) AND state IN ('pending', 'leased', 'failed') GROUP BY 1;
 
 -- name: fleet :one

@@ -271,14 +271,16 @@ func (q *Queries) pagesCounted(ctx context.Context, arg pagesCountedParams) ([]p
 }
 
 const pagesLeft = `-- name: pagesLeft :many
-SELECT run_id, count(*) AS pages, coalesce(max(note) FILTER (WHERE kind <> 'external'), '')::text AS note FROM nightjar.pages
+SELECT run_id, count(*) AS pages, bool_or(kind = 'external')::boolean AS external,
+    coalesce(max(note) FILTER (WHERE kind <> 'external'), '')::text AS note FROM nightjar.pages
 WHERE run_id = ANY($1::bigint[]) AND state IN ('pending', 'leased', 'failed') GROUP BY 1
 `
 
 type pagesLeftRow struct {
-	RunID int64  `json:"run_id"`
-	Pages int64  `json:"pages"`
-	Note  string `json:"note"`
+	RunID    int64  `json:"run_id"`
+	Pages    int64  `json:"pages"`
+	External bool   `json:"external"`
+	Note     string `json:"note"`
 }
 
 func (q *Queries) pagesLeft(ctx context.Context, ids []int64) ([]pagesLeftRow, error) {
@@ -290,7 +292,12 @@ func (q *Queries) pagesLeft(ctx context.Context, ids []int64) ([]pagesLeftRow, e
 	items := []pagesLeftRow{}
 	for rows.Next() {
 		var i pagesLeftRow
-		if err := rows.Scan(&i.RunID, &i.Pages, &i.Note); err != nil {
+		if err := rows.Scan(
+			&i.RunID,
+			&i.Pages,
+			&i.External,
+			&i.Note,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

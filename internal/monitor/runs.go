@@ -239,7 +239,9 @@ func measureWork(ctx context.Context, q *Queries, now time.Time, runs map[int64]
 	left, err := q.pagesLeft(ctx, ids)
 	for _, l := range left {
 		r := runs[l.RunID]
-		r.PagesLeft, r.Note = l.Pages, l.Note
+		if r.PagesLeft, r.Note = l.Pages, l.Note; l.External {
+			r.Note = "it waits for external workers"
+		}
 		r.pace.left, r.pace.done = r.Counts[run.Candidates]-r.Counts.Handled(), recent[r.ID].Handled()
 	}
 	return err

@@ -11,7 +11,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/nightjar-run/nightjar/internal/exit"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
@@ -55,7 +54,7 @@ type JobStatus struct {
 // Failure counts a job's reports that ended badly in one way.
 type Failure = failuresByClassRow
 
-// Status takes a reading, in one snapshot.
+// Status takes a reading.
 func (m *Monitor) Status(ctx context.Context) (*Status, error) {
 	s := &Status{Jobs: []JobStatus{}}
 	err := postgres.Tx(ctx, m.Pool, postgres.Limits{ReadOnly: true, Statement: 30 * time.Second, Silence: 10 * time.Second}, func(tx pgx.Tx) error {
@@ -78,8 +77,25 @@ func (m *Monitor) Status(ctx context.Context) (*Status, error) {
 		}
 		return m.describeJobs(ctx, q, s)
 	})
+	if err != nil {
+		return nil, err
+	}
+	for i, job := range m.Jobs {
+		s.Jobs[i].Missing = m.missing(ctx, job, s.Now.Add(-m.Config.MissingAfter.Duration))
+	}
 	s.Alerts = m.Config.Evaluate(s)
-	return s, err
+	return s, ctx.Err()
+}
+
+// missing may run SQL of the user's. If that is broken or slow it must fail alone, and the job's runs are then missing.
+func (m *Monitor) missing(ctx context.Context, job run.Scheduled, late time.Time) time.Time {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	scheduled, err := job.Unopened(ctx, m.Pool, late)
+	if spec := job.Spec(); err != nil {
+		return spec.At(spec.Latest(late))
+	}
+	return scheduled
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
@@ -101,13 +117,6 @@ func (m *Monitor) describeJobs(ctx context.Context, q *Queries, s *Status) error
 			if r.Job == spec.Name {
 				j.Runs = append(j.Runs, r)
 			}
-		}
-		// This goes by the pool, so that a broken accounts_query fails alone. Its runs are then missing.
-		late := s.Now.Add(-m.Config.MissingAfter.Duration)
-		if j.Missing, err = job.Unopened(ctx, m.Pool, late); exit.CodeOf(err) == exit.BadUsage {
-			j.Missing = spec.At(spec.Latest(late))
-		} else if err != nil {
-			return err
 		}
 		s.Jobs = append(s.Jobs, j)
 	}

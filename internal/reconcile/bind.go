@@ -45,7 +45,7 @@ func (j *Job) Bind(ctx context.Context, pool *pgxpool.Pool) (*Bound, error) {
 		return nil, j.wrong("provider.key_env", "the environment variable that it names is not set")
 	}
 	var err error
-	if b.accounts, err = j.readAccounts(ctx, pool); err != nil || j.Internal.Empty() || len(b.accounts) == 0 {
+	if b.accounts, err = j.readAccounts(ctx, pool); err != nil || j.Internal.Empty() {
 		return b, err
 	}
 	return b, postgres.Tx(ctx, pool, j.limits(true), func(tx pgx.Tx) error {
@@ -122,7 +122,7 @@ func (b *Bound) plan(ctx context.Context, task *run.Task) error {
 	case External:
 		pages = []run.NewPage{newPage(run.External, chainLink{})}
 	case CSV:
-		files, err := b.files(r)
+		files, err := b.files(ctx, r)
 		if err != nil {
 			return err
 		}

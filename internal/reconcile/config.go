@@ -96,7 +96,7 @@ func NewJob(name string, c Config, mail *delivery.Config, dir string) (*Job, err
 	reading.KeyEnv, reading.URL, reading.Path = "", "", ""
 	provider, _ := json.Marshal(reading) // Strings always marshal.
 	j.spec = run.Spec{
-		Kind: run.Reconcile, Name: name, Settings: c.Settings, Workers: 2,
+		Kind: run.Reconcile, Name: name, Settings: c.Settings, Workers: 2, Replans: c.Provider.Type == CSV,
 		Rule: run.Fingerprint(c.Internal.String(), string(c.Amounts), string(provider)),
 	}
 	if c.Provider.Type == Stripe {
@@ -116,7 +116,7 @@ func (j *Job) validate() error {
 	if (len(j.Accounts) == 0) == j.AccountsQuery.Empty() {
 		return j.wrong("accounts", "give either accounts or accounts_query")
 	}
-	if err := j.checkAccounts(j.Accounts); err != nil {
+	if err := j.checkAccounts(j.Accounts); err != nil && j.AccountsQuery.Empty() {
 		return j.wrong("accounts", "%w", err)
 	}
 	if err := j.AccountsQuery.Allow(); err != nil {
@@ -153,6 +153,8 @@ func (j *Job) checkAccounts(accounts []string) error {
 		}
 	}
 	switch {
+	case len(accounts) == 0:
+		return errors.New("it names no account, so nothing would be reconciled")
 	case len(accounts) > maxAccounts:
 		return errors.New("a job has at most 10,000 accounts")
 	case several && !j.Internal.Empty() && !j.Internal.Uses("account"):

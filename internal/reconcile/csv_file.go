@@ -12,11 +12,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/nightjar-run/nightjar/internal/backoff"
 	"github.com/nightjar-run/nightjar/internal/exit"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
@@ -26,10 +28,12 @@ const (
 	headerWithin = 50
 	// maxRow bounds the bytes in a row, which is also what stops a stray quote from swallowing the file.
 	maxRow = 1 << 20
+	// quiet is how long a file must have been left alone before it is taken to be whole.
+	quiet = 2 * time.Second
 )
 
-// files finds a run's files. Until there is one, and none is empty, the run is unfinished.
-func (j *Job) files(r run.Run) ([]string, error) {
+// files finds a run's files, once none is being written. Until there is one, and none is empty, the run is unfinished.
+func (j *Job) files(ctx context.Context, r run.Run) ([]string, error) {
 	pattern := strings.NewReplacer("{account}", r.Account, "{date}", string(r.Date)).Replace(j.Provider.Path)
 	whole := pattern
 	if !filepath.IsAbs(pattern) {
@@ -39,10 +43,18 @@ func (j *Job) files(r run.Run) ([]string, error) {
 	if err != nil {
 		return nil, j.wrong("provider.path", "%w", err)
 	}
-	if len(files) == 0 || slices.ContainsFunc(files, func(file string) bool {
+	arrived := len(files) > 0
+	for _, file := range files {
 		info, err := os.Stat(file)
-		return err == nil && info.Size() == 0
-	}) {
+		if err != nil {
+			return nil, faulty("%w", err)
+		}
+		if age := time.Since(info.ModTime()); age >= 0 && age < quiet && backoff.Sleep(ctx, quiet-age) {
+			return j.files(ctx, r)
+		}
+		arrived = arrived && info.Size() > 0
+	}
+	if !arrived {
 		return nil, exit.Unfinished.Errorf("%s is waiting for the file %s", r.Key, pattern)
 	}
 	return files, nil
@@ -56,14 +68,14 @@ func (b *Bound) readFile(ctx context.Context, task *run.Task) error {
 	}
 	return task.Commit(ctx, b.limits(false), func(tx pgx.Tx) (run.Result, error) {
 		staged := newStage(tx, task.Run, providerSide)
-		if err := b.scanFile(path, func(r *record) error { return staged.add(ctx, r) }); err != nil {
+		if err := b.scanFile(path, task.Run.WindowStart, func(r *record) error { return staged.add(ctx, r) }); err != nil {
 			return run.Result{}, err
 		}
 		return run.Result{}, staged.flush(ctx)
 	})
 }
 
-func (j *Job) scanFile(path string, each func(*record) error) error {
+func (j *Job) scanFile(path string, night time.Time, each func(*record) error) error {
 	file, err := os.Open(path) //nolint:gosec // The pattern is the operator's own.
 	if err != nil {
 		return faulty("%w", err)
@@ -73,7 +85,7 @@ func (j *Job) scanFile(path string, each func(*record) error) error {
 	if err != nil {
 		return faulty("%s: %w", path, err)
 	}
-	for {
+	for s.undated = night; ; {
 		if s.row, err = s.next(); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {

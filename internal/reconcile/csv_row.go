@@ -29,6 +29,8 @@ type sheet struct {
 	zones map[string]*time.Location
 	// seen counts the rows without an id, by their content.
 	seen map[uint64]uint32
+	// undated stands in for the time of such a row that has none, or it would look the same every night.
+	undated time.Time
 }
 
 func newSheet(j *Job) *sheet {
@@ -127,7 +129,7 @@ func (s *sheet) identify(r *record) string {
 	if second := s.text(fieldSecondID); id != "" && (second != "" || s.format.optional[fieldSecondID] == "") {
 		return strings.TrimSpace(id + " " + second)
 	}
-	sum := sha256.Sum256(fmt.Append(nil, id, r.kind, "\x00", r.reference, "\x00", r.settled, r.gross, r.fee, r.at.Unix()))
+	sum := sha256.Sum256(fmt.Append(nil, id, r.kind, "\x00", r.reference, "\x00", r.settled, r.gross, r.fee, cmp.Or(r.at, s.undated).Unix()))
 	content := binary.BigEndian.Uint64(sum[:])
 	s.seen[content]++
 	return fmt.Sprintf("row-%x-%d", content, s.seen[content])

@@ -15,7 +15,8 @@ SELECT a.account::text AS account, d.day::date AS date
 FROM (SELECT unnest($1::text[]) AS account) a,
     LATERAL (SELECT coalesce(least(max(r.date) + 1, CASE WHEN count(*) > 0 THEN greatest(min(r.date), $2::date) END), $3::date) AS first
              FROM nightjar.runs r WHERE r.job = $4 AND r.account = a.account) known,
-    LATERAL (SELECT known.first + generate_series(0, ($5::date) - known.first) AS day) d
+    LATERAL (SELECT CASE WHEN known.first < ($2::date) - 31 THEN least($2::date, $5::date) ELSE known.first END AS first) since,
+    LATERAL (SELECT since.first + generate_series(0, ($5::date) - since.first) AS day) d
 WHERE NOT EXISTS (SELECT FROM nightjar.runs r WHERE r.job = $4 AND r.account = a.account AND r.date = d.day)
 ORDER BY 2, 1
 `
@@ -34,7 +35,8 @@ type datesMissedRow struct {
 }
 
 // datesMissed finds, for each account, the dates up to the latest that have no run: all since its newest run, and any
-// gap since the job was first seen. An account with no run starts at the fresh date.
+// gap since the job was first seen. An account with no run starts at the fresh date. A run from long before the job
+// was seen is a backfill or a trial, and no sign of an outage.
 func (q *Queries) datesMissed(ctx context.Context, arg datesMissedParams) ([]datesMissedRow, error) {
 	rows, err := q.db.Query(ctx, datesMissed,
 		arg.Accounts,

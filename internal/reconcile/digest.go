@@ -15,14 +15,10 @@ import (
 
 func (j *Job) hasOperators() bool { return j.mail != nil && len(j.mail.Operators) > 0 }
 
-// digestUnlessCatchingUp is the finalizer's way to the digest. While later nights are open it holds back, since they
-// may bring the partners of records that the digest would call differences.
-func (b *Bound) digestUnlessCatchingUp(ctx context.Context, tx pgx.Tx, date schedule.Date) error {
+// digestIfLast is the finalizer's way to the digest.
+func (b *Bound) digestIfLast(ctx context.Context, tx pgx.Tx, date schedule.Date) error {
 	if !b.hasOperators() {
 		return nil
-	}
-	if later, err := New(tx).hasLaterOpenRun(ctx, hasLaterOpenRunParams{Job: b.spec.Name, Date: date}); err != nil || later {
-		return err
 	}
 	// Finalizers take turns from here to their commit, so the last of them sees all the others.
 	if err := postgres.New(tx).LockName(ctx, "job "+b.spec.Name); err != nil {
@@ -72,14 +68,19 @@ func (j *Job) DigestsDue(ctx context.Context, db *pgxpool.Pool) (due []schedule.
 }
 
 // night returns a date's runs if the night is over: every account's run has ended or is held, or the deadline has
-// passed. Otherwise it returns nil.
+// passed. Otherwise it returns nil. It also waits for later nights that are open, since they may bring the partners of
+// records that the digest would call differences.
 func (j *Job) night(ctx context.Context, db run.DBTX, date schedule.Date, accounts []string) ([]run.Run, error) {
 	runs, err := run.New(db).RunsOnDate(ctx, run.RunsOnDateParams{Job: j.spec.Name, Date: date})
 	if err != nil {
 		return nil, err
 	}
+	waiting, err := New(db).hasLaterOpenRun(ctx, hasLaterOpenRunParams{Job: j.spec.Name, Date: date})
+	if err != nil {
+		return nil, err
+	}
 	var due time.Time
-	waiting := len(withoutRun(accounts, runs)) > 0
+	waiting = waiting || len(withoutRun(accounts, runs)) > 0
 	for _, r := range runs {
 		waiting = waiting || r.State == run.Open
 		for _, start := range []time.Time{r.ScheduledAt, r.OpenedAt} {

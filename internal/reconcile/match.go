@@ -41,7 +41,7 @@ const match = `
 		FROM chunks
 	), repeats AS MATERIALIZED (
 		SELECT * FROM (
-			SELECT *, row_number() OVER (PARTITION BY id, key, amount ORDER BY run_id = $1) AS nth FROM read
+			SELECT *, row_number() OVER (PARTITION BY id, key, amount, line, gross ORDER BY run_id = $1) AS nth FROM read
 			WHERE hashtextextended(id, 0) IN (SELECT hash FROM suspects) AND EXISTS (SELECT FROM suspects)) numbered
 		WHERE nth > 1 AND run_id = $1
 	), totals AS MATERIALIZED (
@@ -82,7 +82,7 @@ func (b *Bound) finalize(ctx context.Context, task *run.Task) error {
 		if err := New(tx).recordsDelete(ctx, recordsDeleteParams{RunID: r.ID, ProviderToo: r.Cancelling}); err != nil {
 			return run.Result{}, err
 		}
-		return run.Result{Counts: counts, Then: func() error { return b.digestUnlessCatchingUp(ctx, tx, r.Date) }}, nil
+		return run.Result{Counts: counts, Then: func() error { return b.digestIfLast(ctx, tx, r.Date) }}, nil
 	})
 }
 

@@ -105,14 +105,15 @@ func (b *Bound) openDay(ctx context.Context, tx pgx.Tx, m run.Manifest) error {
 	if err != nil {
 		return err
 	}
+	closed := false
 	for _, r := range near {
 		switch {
 		case r.Date == m.Date:
 			return nil
 		case r.Date == m.Date.Add(-1), r.Date < m.Date && r.WindowEnd.After(m.WindowStart):
 			m.WindowStart = r.WindowEnd
-		case r.Date == m.Date.Add(1):
-			m.WindowEnd = r.WindowStart
+		case r.Date == m.Date.Add(1) && !closed:
+			m.WindowEnd, closed = r.WindowStart, true
 		}
 	}
 	if m.WindowStart.Before(m.WindowEnd) {

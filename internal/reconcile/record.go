@@ -59,6 +59,8 @@ type record struct {
 const (
 	maxText   = 500
 	chunkSize = 10_000
+	// undatedOverlap is how far back to look for an earlier copy of a record that has no time.
+	undatedOverlap = 7 * 24 * time.Hour
 )
 
 var errText = errors.New("an id, kind or reference is over 500 bytes or is not UTF-8 text")
@@ -87,11 +89,12 @@ func newStage(tx pgx.Tx, r run.Run, s side) *stage {
 
 func (s *stage) add(ctx context.Context, r *record) error {
 	c := &s.chunk
+	earliest := r.at
 	if r.at.IsZero() {
-		r.at = s.run.WindowStart
+		r.at, earliest = s.run.WindowStart, s.run.WindowStart.Add(-undatedOverlap)
 	}
-	if len(c.Keys) == 0 || r.at.Before(c.FirstAt) {
-		c.FirstAt = r.at
+	if len(c.Keys) == 0 || earliest.Before(c.FirstAt) {
+		c.FirstAt = earliest
 	}
 	if len(c.Keys) == 0 || r.at.After(c.LastAt) {
 		c.LastAt = r.at

@@ -11,12 +11,12 @@ import (
 	"github.com/nightjar-run/nightjar/internal/postgres"
 )
 
-// Reopen lets a held run go on, with its failed pages to be tried again. If the job's rule has changed, the pages that
-// are left give way to a new plan; otherwise the plan stands approved as it is.
+// Reopen lets a held run go on, with its failed pages to be tried again. If the job's rule has changed, or its spec
+// asks for it, the pages that are left give way to a new plan; otherwise the plan stands approved as it is.
 func Reopen(ctx context.Context, pool *pgxpool.Pool, spec Spec, r Run) error {
 	return amend(ctx, pool, r, func(tx pgx.Tx, r Run) error {
 		q := New(tx)
-		if r.Rule != spec.Rule && !r.Cancelling {
+		if (r.Rule != spec.Rule || spec.Replans) && !r.Cancelling {
 			if err := q.pagesCancel(ctx, r.ID); err != nil {
 				return err
 			}

@@ -202,6 +202,11 @@ func (t *Task) Add(ctx context.Context, tx pgx.Tx, pages ...NewPage) error {
 	return addPages(ctx, tx, t.Run.ID, pages...)
 }
 
+// Check returns ErrStale unless the lease is still held. It is for effects that no commit can take back.
+func (t *Task) Check(ctx context.Context, db DBTX) error {
+	return staleIfNone(New(db).pageLeased(ctx, pageLeasedParams{ID: t.ID, Token: t.Token.UUID}))
+}
+
 // Extend renews the lease for a term from now.
 func (t *Task) Extend(ctx context.Context, term time.Duration) error {
 	return staleIfNone(New(t.pool).pagesRenew(ctx, pagesRenewParams{Ids: []int64{t.ID}, Token: t.Token.UUID, Term: term}))

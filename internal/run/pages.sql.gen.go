@@ -95,7 +95,7 @@ func (q *Queries) PagesOfRun(ctx context.Context, arg PagesOfRunParams) ([]Pages
 
 const runsAwaitingWorkers = `-- name: RunsAwaitingWorkers :many
 SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned FROM nightjar.runs r
-WHERE r.finished_at IS NULL AND r.state = 'open' AND r.job = ANY($1::text[]) AND EXISTS (
+WHERE r.finished_at IS NULL AND r.state = 'open' AND r.job IN (SELECT j.name FROM nightjar.jobs j WHERE j.name = ANY($1::text[]) AND NOT j.paused) AND EXISTS (
     SELECT FROM nightjar.pages p WHERE p.run_id = r.id AND p.kind = 'external' AND p.state IN ('pending', 'leased')
         AND p.due_at <= statement_timestamp())
 ORDER BY r.window_start, r.id LIMIT 32
@@ -296,6 +296,22 @@ func (q *Queries) pageInsert(ctx context.Context, arg pageInsertParams) error {
 		arg.Delay,
 	)
 	return err
+}
+
+const pageLeased = `-- name: pageLeased :one
+SELECT count(*) FROM nightjar.pages WHERE id = $1 AND token = $2::uuid AND due_at > clock_timestamp()
+`
+
+type pageLeasedParams struct {
+	ID    int64     `json:"id"`
+	Token uuid.UUID `json:"token"`
+}
+
+func (q *Queries) pageLeased(ctx context.Context, arg pageLeasedParams) (int64, error) {
+	row := q.db.QueryRow(ctx, pageLeased, arg.ID, arg.Token)
+	var count int64
+	err := row.Scan(&count)
+	return count, err
 }
 
 const pageReturn = `-- name: pageReturn :execrows

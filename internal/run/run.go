@@ -68,6 +68,8 @@ type Spec struct {
 	Pause   time.Duration
 	// Staggered says that each recipient's report is ready at their own time, and its deadline counts from then.
 	Staggered bool
+	// Replans says that resuming always plans anew, since what the job reads may have been replaced.
+	Replans bool
 }
 
 // Setting returns the full name of one of the job's settings.

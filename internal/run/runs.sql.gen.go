@@ -245,6 +245,7 @@ func (q *Queries) RunsOnDate(ctx context.Context, arg RunsOnDateParams) ([]Run, 
 const runsOverlapping = `-- name: RunsOverlapping :many
 SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned FROM nightjar.runs
 WHERE job = $1 AND account = $2 AND window_start < $3 AND window_end > $4
+ORDER BY window_start
 `
 
 type RunsOverlappingParams struct {

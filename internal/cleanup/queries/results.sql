@@ -1,6 +1,6 @@
 -- name: recipientsInsert :exec
-INSERT INTO nightjar.recipients (run_id, accounts, addresses, names, send_at)
-VALUES (@run_id, @accounts, @addresses, @names, @send_at);
+INSERT INTO nightjar.recipients (run_id, plan_id, accounts, addresses, names, send_at)
+VALUES (@run_id, @plan_id, @accounts, @addresses, @names, @send_at);
 
 -- name: expiringInsert :exec
 INSERT INTO nightjar.page_results (run_id, outcome, accounts, labels)
@@ -12,3 +12,6 @@ DELETE FROM nightjar.page_results WHERE run_id = @run_id AND outcome = 'expiring
 -- name: scratchDelete :exec
 WITH results AS (DELETE FROM nightjar.page_results p WHERE p.run_id = @run_id)
 DELETE FROM nightjar.recipients r WHERE r.run_id = @run_id;
+
+-- name: resultsKeyedBy :many
+SELECT DISTINCT keyed_by FROM nightjar.page_results WHERE run_id = @run_id AND outcome <> 'expiring';

@@ -2,15 +2,15 @@
 -- scan the index of pending deliveries, whose statistics are at their most wrong just after a run is finalized.
 
 -- name: mailingInsert :one
-INSERT INTO nightjar.mailings (run_id, kind, job, date, sender, template, shared)
-VALUES (@run_id, @kind, @job, @date, @sender, @template, @shared)
+INSERT INTO nightjar.mailings (run_id, kind, job, date, sender, redirect, template, shared)
+VALUES (@run_id, @kind, @job, @date, @sender, @redirect, @template, @shared)
 ON CONFLICT DO NOTHING RETURNING id;
 
 -- name: mailingSetExpected :exec
 UPDATE nightjar.mailings SET expected = @expected WHERE id = @id;
 
 -- name: mailingGet :one
-SELECT kind, job, date, sender, template, shared, created_at FROM nightjar.mailings WHERE id = @id;
+SELECT kind, job, date, sender, redirect, template, shared, created_at FROM nightjar.mailings WHERE id = @id;
 
 -- name: deliveryClaim :many
 -- The lock on the worker's row keeps the sweep from retiring the worker while it claims. A worker may claim its own

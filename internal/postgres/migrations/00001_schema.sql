@@ -75,6 +75,7 @@ CREATE INDEX pages_unfinished ON nightjar.pages (run_id, stage, due_at) WHERE st
 -- Package cleanup. Rows are kept as parallel arrays, a page at a time, which costs far less than a row each.
 CREATE TABLE nightjar.recipients (
     run_id    bigint NOT NULL,
+    plan_id   bigint NOT NULL,
     accounts  text[] NOT NULL,
     addresses text[] NOT NULL,
     names     text[] NOT NULL,
@@ -85,6 +86,8 @@ CREATE INDEX recipients_by_run ON nightjar.recipients (run_id);
 CREATE TABLE nightjar.page_results (
     run_id   bigint NOT NULL,
     outcome  text NOT NULL CHECK (outcome IN ('removed', 'kept', 'expiring')),
+    -- A fingerprint of the expression that the accounts came from.
+    keyed_by text NOT NULL DEFAULT '',
     accounts text[] NOT NULL,
     labels   text[] NOT NULL
 );
@@ -175,6 +178,7 @@ CREATE TABLE nightjar.mailings (
     job        text NOT NULL,
     date       date NOT NULL,
     sender     text NOT NULL,
+    redirect   text NOT NULL,
     template   jsonb NOT NULL,
     shared     jsonb NOT NULL,
     expected   bigint NOT NULL DEFAULT 0,

@@ -37,11 +37,13 @@ SELECT EXISTS (SELECT FROM nightjar.runs WHERE job = @job AND finished_at IS NUL
 
 -- name: datesMissed :many
 -- datesMissed finds, for each account, the dates up to the latest that have no run: all since its newest run, and any
--- gap since the job was first seen. An account with no run starts at the fresh date.
+-- gap since the job was first seen. An account with no run starts at the fresh date. A run from long before the job
+-- was seen is a backfill or a trial, and no sign of an outage.
 SELECT a.account::text AS account, d.day::date AS date
 FROM (SELECT unnest(@accounts::text[]) AS account) a,
     LATERAL (SELECT coalesce(least(max(r.date) + 1, CASE WHEN count(*) > 0 THEN greatest(min(r.date), @seen::date) END), @fresh::date) AS first
              FROM nightjar.runs r WHERE r.job = @job AND r.account = a.account) known,
-    LATERAL (SELECT known.first + generate_series(0, (@latest::date) - known.first) AS day) d
+    LATERAL (SELECT CASE WHEN known.first < (@seen::date) - 31 THEN least(@seen::date, @latest::date) ELSE known.first END AS first) since,
+    LATERAL (SELECT since.first + generate_series(0, (@latest::date) - since.first) AS day) d
 WHERE NOT EXISTS (SELECT FROM nightjar.runs r WHERE r.job = @job AND r.account = a.account AND r.date = d.day)
 ORDER BY 2, 1;

@@ -75,10 +75,13 @@ FROM nightjar.pages p, jsonb_each_text(p.counts) AS c (key, value) WHERE p.run_i
 -- name: RunsAwaitingWorkers :many
 -- RunsAwaitingWorkers lists open runs with an external page that can be claimed, oldest window first.
 SELECT r.* FROM nightjar.runs r
-WHERE r.finished_at IS NULL AND r.state = 'open' AND r.job = ANY(@jobs::text[]) AND EXISTS (
+WHERE r.finished_at IS NULL AND r.state = 'open' AND r.job IN (SELECT j.name FROM nightjar.jobs j WHERE j.name = ANY(@jobs::text[]) AND NOT j.paused) AND EXISTS (
     SELECT FROM nightjar.pages p WHERE p.run_id = r.id AND p.kind = 'external' AND p.state IN ('pending', 'leased')
         AND p.due_at <= statement_timestamp())
 ORDER BY r.window_start, r.id LIMIT 32;
 
 -- name: pagesUnfinishedBeside :one
 SELECT count(*) FROM nightjar.pages WHERE run_id = @run_id AND state IN ('pending', 'leased', 'failed') AND id <> @id;
+
+-- name: pageLeased :one
+SELECT count(*) FROM nightjar.pages WHERE id = @id AND token = @token::uuid AND due_at > clock_timestamp();

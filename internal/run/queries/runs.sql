@@ -31,7 +31,8 @@ SELECT * FROM nightjar.runs WHERE id = @id FOR UPDATE;
 
 -- name: RunsOverlapping :many
 SELECT * FROM nightjar.runs
-WHERE job = @job AND account = @account AND window_start < @window_end AND window_end > @window_start;
+WHERE job = @job AND account = @account AND window_start < @window_end AND window_end > @window_start
+ORDER BY window_start;
 
 -- name: RunsOnDate :many
 SELECT * FROM nightjar.runs WHERE job = @job AND date = @date ORDER BY account;
