@@ -122,7 +122,8 @@ var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}}
 func call(method, url, body string) []byte {
 	request := must(http.NewRequestWithContext(ctx, method, url, bytes.NewBufferString(body)))
 	request.Header.Set("Authorization", "Bearer token")
-	response := must(client.Do(request))
+	response, err := client.Do(request)
+	check(err)
 	defer response.Body.Close()
 	reply := must(io.ReadAll(response.Body))
 	if response.StatusCode >= 300 {

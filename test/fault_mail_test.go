@@ -175,9 +175,10 @@ func TestIdempotentTransportsShowNoDuplicate(t *testing.T) {
 					if first, again := accepted.LoadOrStore(c.header.Get("Idempotency-Key"), c.body); again && first != c.body {
 						t.Error("a key came back with another body")
 					}
-					if n == 40 {
+					switch n {
+					case 40:
 						panic(http.ErrAbortHandler)
-					} else if n == 100 {
+					case 100:
 						<-crash
 					}
 					fmt.Fprint(out, `{"id": "provider-id"}`)

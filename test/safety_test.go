@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 )
 
 func TestCascadesMustBeListed(t *testing.T) {
@@ -72,9 +74,8 @@ func TestRowsThatCannotGoAreKeptByReason(t *testing.T) {
 			IF OLD.name = '2-item-1' THEN RAISE 'not %', OLD.name USING ERRCODE = 'insufficient_privilege'; END IF;
 			RETURN CASE WHEN OLD.name <> '3-item-1' THEN OLD END; END $$;
 		CREATE TRIGGER veto BEFORE DELETE ON items FOR EACH ROW EXECUTE FUNCTION veto()`)
-	application, err := w.db.Begin(t.Context())
-	w.must(err)
-	_, err = application.Exec(t.Context(), "SELECT FROM items WHERE name = '4-item-1' FOR UPDATE")
+	application := w.begin()
+	_, err := application.Exec(t.Context(), "SELECT FROM items WHERE name = '4-item-1' FOR UPDATE")
 	w.must(err)
 	w.run(0, "cleanup", "items")
 	w.must(application.Rollback(t.Context()))
@@ -220,13 +221,24 @@ func TestAccountsOfTwoMeaningsAreNeverMixed(t *testing.T) {
 }
 
 func TestALockedTableIsNoRowsFault(t *testing.T) {
-	w := newWorld(t).items(20, "", "")
-	migration, err := w.db.Begin(t.Context())
-	w.must(err)
-	_, err = migration.Exec(t.Context(), "LOCK items IN SHARE MODE")
-	w.must(err)
-	w.contains(w.run(4, "cleanup", "items").output(), "public.items is locked")
-	w.must(migration.Rollback(t.Context()))
+	w := newWorld(t).items(20, "", "lease = '6s'")
+	lock := func() pgx.Tx {
+		migration := w.begin()
+		_, err := migration.Exec(t.Context(), "LOCK items IN SHARE MODE")
+		w.must(err)
+		return migration
+	}
+	beforeLaunch := lock()
+	w.contains(w.run(4, "cleanup", "items").output(), "is locked")
+	w.must(beforeLaunch.Rollback(t.Context()))
+
+	planning := w.gate("BEFORE INSERT ON nightjar.recipients FOR EACH STATEMENT")
+	runner := w.start("cleanup", "items")
+	planning.await()
+	midRun := lock()
+	planning.open()
+	w.contains(runner.exits(4).output(), "is locked")
+	w.must(midRun.Rollback(t.Context()))
 	w.run(0, "cleanup", "items")
 	w.judgeExact(20)
 }

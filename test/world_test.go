@@ -1,6 +1,7 @@
 package test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -120,10 +121,18 @@ func (w *world) sql(script string, args ...any) {
 	w.must(err)
 }
 
+// begin opens a transaction that ends with the test at the latest, since the pool cannot close before it does.
+func (w *world) begin() pgx.Tx {
+	tx, err := w.db.Begin(w.Context())
+	w.must(err)
+	w.Cleanup(func() { _ = tx.Rollback(context.Background()) })
+	return tx
+}
+
 // text returns a query's rows as "a b; c d".
-func (w *world) text(query string, args ...any) string {
+func (w *world) text(query string) string {
 	w.Helper()
-	rows, _ := w.db.Query(w.Context(), query, append([]any{pgx.QueryExecModeSimpleProtocol}, args...)...)
+	rows, _ := w.db.Query(w.Context(), query, pgx.QueryExecModeSimpleProtocol)
 	lines, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (string, error) {
 		var cells []string
 		for _, cell := range row.RawValues() {

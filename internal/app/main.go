@@ -80,4 +80,4 @@ func Main(name, description string, command Command) {
 }
 
 // IsTerminal reports whether a person is at the other end of f.
-func IsTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) } //nolint:gosec // Descriptors are small.
+func IsTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/nightjar-run/nightjar/internal/exit"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/webhook"
@@ -32,7 +33,10 @@ func (j *Job) Bind(ctx context.Context, pool *pgxpool.Pool) (run.Job, error) {
 			return nil, err
 		}
 	}
-	return b, postgres.Tx(ctx, pool, j.scanLimits(true), func(tx pgx.Tx) error {
+	// No lease is held yet, so launches that waited for a lock would pile up behind it, one a minute.
+	limits := j.scanLimits(true)
+	limits.Lock = j.pageLimits().Statement
+	return b, j.lockedOut(postgres.Tx(ctx, pool, limits, func(tx pgx.Tx) error {
 		if err := b.checkSQL(ctx, tx, true); err != nil {
 			return err
 		}
@@ -40,7 +44,15 @@ func (j *Job) Bind(ctx context.Context, pool *pgxpool.Pool) (run.Job, error) {
 			return err
 		}
 		return b.checkRole(ctx, tx)
-	})
+	}))
+}
+
+// lockedOut marks a timeout on a whole table's lock as safe to run again. Other errors pass.
+func (j *Job) lockedOut(err error) error {
+	if postgres.Is(err, "55P03") {
+		return exit.Unfinished.Errorf("%s or another of the job's tables is locked, as by a migration; the next launch goes on", j.Table)
+	}
+	return err
 }
 
 // Ending returns the job as far as a cancel needs it. The finalizer reads none of the application's tables, so a run

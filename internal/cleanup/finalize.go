@@ -66,10 +66,9 @@ func figures(counts run.Counts) []report.Figure {
 	return slices.DeleteFunc(all, func(f report.Figure) bool { return f.Count == 0 })
 }
 
-// sumUp makes two temporary tables: each account's result, and its distinct recipients as the last plan that
-// found any read them. The tables have no statistics, so the
-// planner is kept from nested loops; and it is kept from sorting the results, which would shuffle the labels.
-// A cancelled run warns nobody, since its rule is in doubt.
+// sumUp makes two temporary tables: each account's result, and its distinct recipients as the last plan that found any
+// read them. The tables have no statistics, so the planner is kept from nested loops; and it is kept from sorting the
+// results, which would shuffle the labels. A cancelled run warns nobody, since its rule is in doubt.
 const sumUp = `
 	SET LOCAL work_mem = '96MB'; SET LOCAL enable_nestloop = off; SET LOCAL enable_sort = off;
 	CREATE TEMPORARY TABLE nightjar_results ON COMMIT DROP AS

@@ -87,10 +87,8 @@ func (s statements) remove(ctx context.Context, task *run.Task) error {
 	}
 	err := commit(func(tx pgx.Tx, f *fate) error {
 		// A lock on the whole table is no row's fault, so it is met first.
-		if _, err := tx.Exec(ctx, "LOCK TABLE "+s.table.name+" IN ROW EXCLUSIVE MODE"); postgres.Is(err, "55P03") {
-			return exit.Unfinished.Errorf("%s is locked, as by a migration; the next launch goes on", s.table.name)
-		} else if err != nil {
-			return err
+		if _, err := tx.Exec(ctx, "LOCK TABLE "+s.table.name+" IN ROW EXCLUSIVE MODE"); err != nil {
+			return s.lockedOut(err)
 		}
 		ours, err := s.lockRows(ctx, tx, b, f)
 		if err != nil {

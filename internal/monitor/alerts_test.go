@@ -23,7 +23,7 @@ func TestTheDeadlineForecast(t *testing.T) {
 		{"02:02:00", "02:00:00", 5000, 0, "5000 reports left and none done in 2m0s, due 03:00"},
 		{"03:10:00", "03:05:00", 1, 500, "1 report left at 100 a minute: done 03:10, due 03:00"},
 	} {
-		r := RunStatus{Key: "j:1", State: run.Delivering, FinalizedAt: new(at(c.since)), Deadline: at("03:00:00"), pace: pace{left: c.left, done: c.done, since: at(c.since)}}
+		r := RunStatus{Key: "j:1", State: run.Delivering, StartedAt: new(at("02:00:00")), FinalizedAt: new(at(c.since)), Deadline: at("03:00:00"), pace: pace{left: c.left, done: c.done, since: at(c.since)}}
 		job := JobStatus{Spec: run.Spec{Settings: run.DefaultSettings()}, Runs: []RunStatus{r}}
 		alerts := DefaultConfig().Evaluate(&Status{Now: at(c.now), oldestDue: time.Minute, Jobs: []JobStatus{job}})
 		if c.want == "" && len(alerts) != 0 || c.want != "" && (len(alerts) != 1 || alerts[0].Summary != "delivery is late for j:1: "+c.want) {

@@ -51,7 +51,7 @@ func (j *Job) Bind(ctx context.Context, pool *pgxpool.Pool) (*Bound, error) {
 	return b, postgres.Tx(ctx, pool, j.limits(true), func(tx pgx.Tx) error {
 		query, args := j.internalQuery(run.Run{Account: b.accounts[0], WindowStart: time.Now(), WindowEnd: time.Now()})
 		columns, err := postgres.Columns(ctx, tx, query, args...)
-		if err == nil && !(columns["reference"] && columns["kind"] && columns["amount"] && columns["currency"]) {
+		if err == nil && (!columns["reference"] || !columns["kind"] || !columns["amount"] || !columns["currency"]) {
 			return j.wrong("internal", "must return columns named reference, kind, amount and currency, and may return occurred_at")
 		}
 		b.timed = columns["occurred_at"]

@@ -141,7 +141,7 @@ func (j *Job) newFormat() (*format, error) {
 		return nil, j.wrong("provider.separator", "must be one character")
 	case p.Decimal != "" && p.Decimal != "." && p.Decimal != ",":
 		return nil, j.wrong("provider.decimal", `must be "." or ","`)
-	case p.DateLayout != "" && !(strings.Contains(p.DateLayout, "YY") && strings.Contains(p.DateLayout, "M") && strings.Contains(p.DateLayout, "D")):
+	case p.DateLayout != "" && (!strings.Contains(p.DateLayout, "YY") || !strings.Contains(p.DateLayout, "M") || !strings.Contains(p.DateLayout, "D")):
 		return nil, j.wrong("provider.date_layout", `must be written with YYYY, MM and DD, as "DD/MM/YYYY"`)
 	}
 	return f, nil

@@ -20,10 +20,10 @@ const (
 // of the application's, and of pairs.
 //
 // A provider record counts once, also if an earlier night had it. Its content is part of its identity, so an id that
-// comes back with another amount shows up as a difference and is not dropped. Only the records whose ids hash
-// alike are compared for that, and their repeats are then subtracted. Records that agree cancel out, and
-// what is left of each group joins the differences. The grace $2 starts when the window closes, or a day after a
-// record that lies beyond it, as the last rows of an export may.
+// comes back with another amount shows up as a difference and is not dropped. Only the records whose ids hash alike
+// are compared for that, and their repeats are then subtracted. Records that agree cancel out, and what is left of
+// each group joins the differences. The grace $2 starts when the window closes, or a day after a record that lies
+// beyond it, as the last rows of an export may.
 const match = `
 	WITH run AS (SELECT id, job, account, window_end FROM nightjar.runs WHERE id = $1),
 	staged AS NOT MATERIALIZED (SELECT * FROM nightjar.records WHERE run_id = $1),

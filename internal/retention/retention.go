@@ -81,7 +81,7 @@ func (c Config) Prune(ctx context.Context, pool *pgxpool.Pool) error {
 		}},
 	}
 	for i, tier := range tiers {
-		level := int16(i + 1) //nolint:gosec // There are three.
+		level := int16(i + 1)
 		ids, err := runs.RunsToPrune(ctx, run.RunsToPruneParams{Tier: level, Age: tier.keep})
 		if err != nil {
 			return err

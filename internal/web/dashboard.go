@@ -56,7 +56,7 @@ func (s *Site) routeDashboard(mux *http.ServeMux) {
 func page[Data any](s *Site, templates *template.Template, name string, read func(*http.Request) (Data, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		// On loopback the Host header stands in for the token: it keeps out a web page that has rebound its own name.
-		if !(s.Loopback && loopback(r.Host)) && !s.authorized(r, true) {
+		if local := s.Loopback && loopback(r.Host); !local && !s.authorized(r, true) {
 			status := http.StatusForbidden
 			if !s.Loopback || s.Token != "" {
 				status = http.StatusUnauthorized
