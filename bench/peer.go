@@ -94,8 +94,7 @@ var outboxSchema = watermillsql.DefaultPostgreSQLSchema{SubscribeBatchSize: 1000
 func fill(db *pgxpool.Pool) {
 	var reports []reportArgs
 	check(pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
-		reports = insertJobs(db, tx, `SELECT account, recipient, (data->>'removed')::bigint, ARRAY(SELECT json_array_elements_text(data->'labels'))
-			FROM nightjar.deliveries JOIN nightjar.reports ON delivery_id = id`)
+		reports = insertJobs(db, tx, "SELECT account, recipient, removed, labels FROM nightjar.deliveries JOIN nightjar.reports ON delivery_id = id")
 		return nil
 	}))
 	outbox := forwarder.NewPublisher(must(watermillsql.NewPublisher(watermillsql.BeginnerFromPgx(db),

@@ -92,8 +92,7 @@ const sumUp = `
 	ORDER BY account, lower(address), name = '', address DESC`
 
 const reportRows = `
-	SELECT account, t.address, t.name, t.send_at,
-		(SELECT row_to_json(d) FROM (SELECT r.removed, r.labels, r.kept, r.expiring, r.expiring_labels) d)
+	SELECT account, t.address, t.name, t.send_at, r.removed, r.kept, r.expiring, r.labels, r.expiring_labels
 	FROM nightjar_recipients t LEFT JOIN nightjar_results r USING (account)
 	WHERE t.address <> '' AND (r.removed > 0 OR r.expiring > 0 OR $1)`
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -53,11 +52,12 @@ func (cache mailings) get(ctx context.Context, db DBTX, id uuid.UUID) (*frozen, 
 
 // compose renders a claimed delivery from stored data alone, so that every try gives the same message.
 func (m *frozen) compose(d *deliveryClaimRow, redirect mail.Address) (*mail.Message, error) {
-	data := m.Shared
-	if err := errors.Join(m.broken, json.Unmarshal(d.Data, &data)); err != nil {
-		return nil, err
+	if m.broken != nil {
+		return nil, m.broken
 	}
-	data.Account, data.Name = d.Account, d.Name
+	data := m.Shared
+	data.Account, data.Name, data.Removed, data.Kept = d.Account, d.Name, d.Removed, d.Kept
+	data.Labels, data.Expiring, data.ExpiringLabels = d.Labels, d.Expiring, d.ExpiringLabels
 	for _, labels := range [][]string{data.Labels, data.ExpiringLabels} {
 		for i, label := range labels {
 			labels[i] = mail.OneLine(label, 200)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
 	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
@@ -63,7 +64,7 @@ WHERE d.id = ANY($2::bigint[]) AND r.delivery_id = ANY($2::bigint[]) AND r.deliv
     AND d.settled_at IS NULL AND d.due_at <= statement_timestamp()
     AND (d.claimed_by IS NULL OR d.claimed_by = $1::bigint)
     AND EXISTS (SELECT FROM nightjar.workers w WHERE w.id = $1::bigint FOR KEY SHARE)
-RETURNING d.id, d.account, d.recipient, d.generation, r.name, r.data
+RETURNING d.id, d.account, d.recipient, d.generation, r.name, r.removed, r.kept, r.expiring, r.labels, r.expiring_labels
 `
 
 type deliveryClaimParams struct {
@@ -73,12 +74,16 @@ type deliveryClaimParams struct {
 }
 
 type deliveryClaimRow struct {
-	ID         int64  `json:"id"`
-	Account    string `json:"account"`
-	Recipient  string `json:"recipient"`
-	Generation int    `json:"generation"`
-	Name       string `json:"name"`
-	Data       []byte `json:"data"`
+	ID             int64    `json:"id"`
+	Account        string   `json:"account"`
+	Recipient      string   `json:"recipient"`
+	Generation     int      `json:"generation"`
+	Name           string   `json:"name"`
+	Removed        int64    `json:"removed"`
+	Kept           int64    `json:"kept"`
+	Expiring       int64    `json:"expiring"`
+	Labels         []string `json:"labels"`
+	ExpiringLabels []string `json:"expiring_labels"`
 }
 
 // The lock on the worker's row keeps the sweep from retiring the worker while it claims. A worker may claim its own
@@ -98,7 +103,11 @@ func (q *Queries) deliveryClaim(ctx context.Context, arg deliveryClaimParams) ([
 			&i.Recipient,
 			&i.Generation,
 			&i.Name,
-			&i.Data,
+			&i.Removed,
+			&i.Kept,
+			&i.Expiring,
+			&i.Labels,
+			&i.ExpiringLabels,
 		); err != nil {
 			return nil, err
 		}

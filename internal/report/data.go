@@ -31,32 +31,25 @@ type Data struct {
 
 	Summary *Summary `json:"summary,omitempty"`
 	Digest  *Digest  `json:"digest,omitempty"`
-}
 
-// Title is the job's name as a heading.
-func (d *Data) Title() string {
-	first, size := utf8.DecodeRuneInString(d.Job)
-	return string(unicode.ToUpper(first)) + spaces.Replace(d.Job[size:])
+	// Render derives the rest. They are no methods, since a template pays far more for a call than for a field.
+
+	// Title is the job's name as a heading, Day the date in words, and Headline what the report is about.
+	Title, Day, Headline string `json:"-"`
+	// More and ExpiringMore are how many rows Labels and ExpiringLabels leave out.
+	More, ExpiringMore int64 `json:"-"`
 }
 
 var spaces = strings.NewReplacer("_", " ", "-", " ")
 
-// Headline says in a few words what a report is about.
-func (d *Data) Headline() string {
-	if d.Removed == 0 && d.Expiring > 0 {
-		return Count(d.Expiring, "item") + " expiring soon"
+func (d *Data) derive() {
+	first, size := utf8.DecodeRuneInString(d.Job)
+	d.Title, d.Day = string(unicode.ToUpper(first))+spaces.Replace(d.Job[size:]), d.Date.Time().Format("2 January 2006")
+	if d.Headline = Count(d.Removed, "item") + " " + d.Verb; d.Removed == 0 && d.Expiring > 0 {
+		d.Headline = Count(d.Expiring, "item") + " expiring soon"
 	}
-	return Count(d.Removed, "item") + " " + d.Verb
+	d.More, d.ExpiringMore = d.Removed-int64(len(d.Labels)), d.Expiring-int64(len(d.ExpiringLabels))
 }
-
-// Day is the date in words.
-func (d *Data) Day() string { return d.Date.Time().Format("2 January 2006") }
-
-// More is how many removed rows Labels leaves out.
-func (d *Data) More() int64 { return d.Removed - int64(len(d.Labels)) }
-
-// ExpiringMore is how many expiring rows ExpiringLabels leaves out.
-func (d *Data) ExpiringMore() int64 { return d.Expiring - int64(len(d.ExpiringLabels)) }
 
 // Summary is what operators hear of a cleanup.
 type Summary struct {

@@ -121,8 +121,9 @@ func Compile(t Template) (r *Renderer, err error) {
 
 // Render fills in m's subject and bodies.
 func (r *Renderer) Render(data *Data, m *mail.Message) error {
+	data.derive()
 	var b strings.Builder
-	b.Grow(3 << 10)
+	b.Grow(2 << 10)
 	if err := r.subject.Execute(&b, data); err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ WHERE d.id = ANY(@ids::bigint[]) AND r.delivery_id = ANY(@ids::bigint[]) AND r.d
     AND d.settled_at IS NULL AND d.due_at <= statement_timestamp()
     AND (d.claimed_by IS NULL OR d.claimed_by = @worker::bigint)
     AND EXISTS (SELECT FROM nightjar.workers w WHERE w.id = @worker::bigint FOR KEY SHARE)
-RETURNING d.id, d.account, d.recipient, d.generation, r.name, r.data;
+RETURNING d.id, d.account, d.recipient, d.generation, r.name, r.removed, r.kept, r.expiring, r.labels, r.expiring_labels;
 
 -- name: deliveryKnown :many
 SELECT id FROM nightjar.deliveries WHERE id = ANY(@ids::bigint[]) AND (mailing_id = @mailing::uuid) IS TRUE;

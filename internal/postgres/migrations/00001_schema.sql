@@ -214,10 +214,15 @@ CREATE TABLE nightjar.deliveries (
 CREATE INDEX deliveries_pending ON nightjar.deliveries (due_at, id) WHERE state = 'pending';
 CREATE INDEX deliveries_troubled ON nightjar.deliveries (mailing_id) WHERE state IN ('failed', 'uncertain');
 
+-- What a delivery says beyond its mailing's shared data.
 CREATE TABLE nightjar.reports (
-    delivery_id bigint PRIMARY KEY,
-    name        text NOT NULL,
-    data        json NOT NULL
+    delivery_id     bigint PRIMARY KEY,
+    removed         bigint NOT NULL,
+    kept            bigint NOT NULL,
+    expiring        bigint NOT NULL,
+    name            text NOT NULL,
+    labels          text[],
+    expiring_labels text[]
 );
 
 -- Every try but the one that was sent, which the delivery itself describes, and what operators did.
