@@ -5,11 +5,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 
 	"github.com/google/uuid"
-	"github.com/jackc/pgx/v5"
 
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/report"
@@ -28,15 +26,12 @@ type frozen struct {
 // mailings caches what never changes.
 type mailings map[uuid.UUID]*frozen
 
-// get returns nil for a mailing that this database does not have.
 func (cache mailings) get(ctx context.Context, db DBTX, id uuid.UUID) (*frozen, error) {
-	if m := cache[id]; m != nil || id == uuid.Nil {
+	if m := cache[id]; m != nil {
 		return m, nil
 	}
 	row, err := New(db).mailingGet(ctx, id)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return nil, nil
-	} else if err != nil {
+	if err != nil {
 		return nil, err
 	}
 	m := &frozen{mailingGetRow: row, id: id}
@@ -51,7 +46,7 @@ func (cache mailings) get(ctx context.Context, db DBTX, id uuid.UUID) (*frozen, 
 }
 
 // compose renders a claimed delivery from stored data alone, so that every try gives the same message.
-func (m *frozen) compose(d *deliveryClaimRow, redirect mail.Address) (*mail.Message, error) {
+func (m *frozen) compose(d *deliveryTurnRow, redirect mail.Address) (*mail.Message, error) {
 	if m.broken != nil {
 		return nil, m.broken
 	}

@@ -26,30 +26,8 @@ func (l Ledger) tx(ctx context.Context, work func(pgx.Tx) error) error {
 	return postgres.Tx(ctx, l.Pool, postgres.Limits{Silence: l.Config.Lease.Duration / 2}, work)
 }
 
-// record commits the outcomes of a worker's tries. Repeating it changes nothing, so it may be called again when its
-// reply was lost.
-func (l Ledger) record(ctx context.Context, worker int64, tries []try) error {
-	var sent deliverySentParams
-	var unsent []try
-	for _, t := range tries {
-		if t.Class == mail.Sent {
-			sent.Ids, sent.Receipts = append(sent.Ids, t.delivery), append(sent.Receipts, mail.OneLine(t.Reply, 500))
-		} else {
-			unsent = append(unsent, t)
-		}
-	}
-	if len(unsent) == 0 {
-		return New(l.Pool).deliverySent(ctx, sent)
-	}
-	return l.tx(ctx, func(tx pgx.Tx) error {
-		if err := New(tx).deliverySent(ctx, sent); err != nil {
-			return err
-		}
-		return l.recordUnsent(ctx, tx, worker, l.Holder, unsent)
-	})
-}
-
-// recordUnsent judges the tries on deliveries that the worker still holds, and ignores the rest.
+// recordUnsent judges the tries on deliveries that the worker still holds, and ignores the rest. So repeating it
+// changes nothing.
 func (l Ledger) recordUnsent(ctx context.Context, tx pgx.Tx, worker int64, holder string, tries []try) error {
 	q := New(tx)
 	byID := make(map[int64]try, len(tries))

@@ -56,69 +56,6 @@ func (q *Queries) attemptInsert(ctx context.Context, arg attemptInsertParams) er
 	return err
 }
 
-const deliveryClaim = `-- name: deliveryClaim :many
-UPDATE nightjar.deliveries d SET claimed_by = $1::bigint
-FROM nightjar.reports r
-WHERE d.id = ANY($2::bigint[]) AND r.delivery_id = ANY($2::bigint[]) AND r.delivery_id = d.id
-    AND (d.mailing_id = $3::uuid) IS TRUE
-    AND d.settled_at IS NULL AND d.due_at <= statement_timestamp()
-    AND (d.claimed_by IS NULL OR d.claimed_by = $1::bigint)
-    AND EXISTS (SELECT FROM nightjar.workers w WHERE w.id = $1::bigint FOR KEY SHARE)
-RETURNING d.id, d.account, d.recipient, d.generation, r.name, r.removed, r.kept, r.expiring, r.labels, r.expiring_labels
-`
-
-type deliveryClaimParams struct {
-	Worker  int64     `json:"worker"`
-	Ids     []int64   `json:"ids"`
-	Mailing uuid.UUID `json:"mailing"`
-}
-
-type deliveryClaimRow struct {
-	ID             int64    `json:"id"`
-	Account        string   `json:"account"`
-	Recipient      string   `json:"recipient"`
-	Generation     int      `json:"generation"`
-	Name           string   `json:"name"`
-	Removed        int64    `json:"removed"`
-	Kept           int64    `json:"kept"`
-	Expiring       int64    `json:"expiring"`
-	Labels         []string `json:"labels"`
-	ExpiringLabels []string `json:"expiring_labels"`
-}
-
-// The lock on the worker's row keeps the sweep from retiring the worker while it claims. A worker may claim its own
-// claims again, for when the reply to this statement was lost.
-func (q *Queries) deliveryClaim(ctx context.Context, arg deliveryClaimParams) ([]deliveryClaimRow, error) {
-	rows, err := q.db.Query(ctx, deliveryClaim, arg.Worker, arg.Ids, arg.Mailing)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	items := []deliveryClaimRow{}
-	for rows.Next() {
-		var i deliveryClaimRow
-		if err := rows.Scan(
-			&i.ID,
-			&i.Account,
-			&i.Recipient,
-			&i.Generation,
-			&i.Name,
-			&i.Removed,
-			&i.Kept,
-			&i.Expiring,
-			&i.Labels,
-			&i.ExpiringLabels,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const deliveryDue = `-- name: deliveryDue :many
 SELECT d.id, d.mailing_id, d.due_at FROM nightjar.deliveries d
 WHERE d.state = 'pending' AND d.claimed_by IS NULL AND d.due_at <= statement_timestamp()
@@ -160,27 +97,27 @@ func (q *Queries) deliveryDue(ctx context.Context, arg deliveryDueParams) ([]del
 }
 
 const deliveryKnown = `-- name: deliveryKnown :many
-SELECT id FROM nightjar.deliveries WHERE id = ANY($1::bigint[]) AND (mailing_id = $2::uuid) IS TRUE
+SELECT id, mailing_id FROM nightjar.deliveries WHERE id = ANY($1::bigint[])
 `
 
-type deliveryKnownParams struct {
-	Ids     []int64   `json:"ids"`
-	Mailing uuid.UUID `json:"mailing"`
+type deliveryKnownRow struct {
+	ID        int64     `json:"id"`
+	MailingID uuid.UUID `json:"mailing_id"`
 }
 
-func (q *Queries) deliveryKnown(ctx context.Context, arg deliveryKnownParams) ([]int64, error) {
-	rows, err := q.db.Query(ctx, deliveryKnown, arg.Ids, arg.Mailing)
+func (q *Queries) deliveryKnown(ctx context.Context, ids []int64) ([]deliveryKnownRow, error) {
+	rows, err := q.db.Query(ctx, deliveryKnown, ids)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	items := []int64{}
+	items := []deliveryKnownRow{}
 	for rows.Next() {
-		var id int64
-		if err := rows.Scan(&id); err != nil {
+		var i deliveryKnownRow
+		if err := rows.Scan(&i.ID, &i.MailingID); err != nil {
 			return nil, err
 		}
-		items = append(items, id)
+		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err
@@ -240,22 +177,71 @@ func (q *Queries) deliveryLockClaimed(ctx context.Context, arg deliveryLockClaim
 	return items, nil
 }
 
-const deliverySent = `-- name: deliverySent :exec
-UPDATE nightjar.deliveries d SET state = 'sent', class = 'sent', claimed_by = NULL, tries = tries + 1,
-    settled_at = statement_timestamp(), receipt = s.receipt
-FROM (SELECT unnest($1::bigint[]) AS id, unnest($2::text[]) AS receipt) s
-WHERE d.id = ANY($1::bigint[]) AND d.id = s.id AND d.state <> 'sent'
+const deliveryTurn = `-- name: deliveryTurn :many
+SELECT id::bigint, mailing_id::uuid, account::text, recipient::text, generation::integer, name::text, removed::bigint,
+    kept::bigint, expiring::bigint, labels::text[], expiring_labels::text[]
+FROM nightjar.turn($1::bigint, $2::bigint[], $3::text[], $4::bigint[], $5::uuid[])
+    AS t (id, mailing_id, account, recipient, generation, name, removed, kept, expiring, labels, expiring_labels)
 `
 
-type deliverySentParams struct {
-	Ids      []int64  `json:"ids"`
-	Receipts []string `json:"receipts"`
+type deliveryTurnParams struct {
+	Worker   int64       `json:"worker"`
+	Sent     []int64     `json:"sent"`
+	Receipts []string    `json:"receipts"`
+	Ids      []int64     `json:"ids"`
+	Mailings []uuid.UUID `json:"mailings"`
 }
 
-// A send that succeeded is recorded whoever holds the claim by now.
-func (q *Queries) deliverySent(ctx context.Context, arg deliverySentParams) error {
-	_, err := q.db.Exec(ctx, deliverySent, arg.Ids, arg.Receipts)
-	return err
+type deliveryTurnRow struct {
+	ID             int64     `json:"id"`
+	MailingID      uuid.UUID `json:"mailing_id"`
+	Account        string    `json:"account"`
+	Recipient      string    `json:"recipient"`
+	Generation     int       `json:"generation"`
+	Name           string    `json:"name"`
+	Removed        int64     `json:"removed"`
+	Kept           int64     `json:"kept"`
+	Expiring       int64     `json:"expiring"`
+	Labels         []string  `json:"labels"`
+	ExpiringLabels []string  `json:"expiring_labels"`
+}
+
+func (q *Queries) deliveryTurn(ctx context.Context, arg deliveryTurnParams) ([]deliveryTurnRow, error) {
+	rows, err := q.db.Query(ctx, deliveryTurn,
+		arg.Worker,
+		arg.Sent,
+		arg.Receipts,
+		arg.Ids,
+		arg.Mailings,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []deliveryTurnRow{}
+	for rows.Next() {
+		var i deliveryTurnRow
+		if err := rows.Scan(
+			&i.ID,
+			&i.MailingID,
+			&i.Account,
+			&i.Recipient,
+			&i.Generation,
+			&i.Name,
+			&i.Removed,
+			&i.Kept,
+			&i.Expiring,
+			&i.Labels,
+			&i.ExpiringLabels,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const deliveryUnsent = `-- name: deliveryUnsent :many

@@ -69,7 +69,7 @@ func (s *sender) prepare(c *claim) bool {
 	if c.message != nil {
 		return true
 	}
-	message, err := c.mailing.compose(&c.deliveryClaimRow, s.Config.RedirectTo)
+	message, err := c.mailing.compose(&c.deliveryTurnRow, s.Config.RedirectTo)
 	if err != nil {
 		c.try.Result = mail.Result{Class: unrenderable, Reply: err.Error()}
 		s.finished <- c

@@ -7,9 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/google/uuid"
-	"go.uber.org/zap"
-
 	"github.com/nightjar-run/nightjar/internal/backoff"
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/outbox"
@@ -26,7 +23,7 @@ const (
 
 // claim is a delivery on its way through a shift.
 type claim struct {
-	deliveryClaimRow
+	deliveryTurnRow
 	mailing *frozen
 	ticket  outbox.Ticket
 	message *mail.Message
@@ -120,13 +117,13 @@ func (s *shift) keepLedger(taking, ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if err := s.settle(ctx, drain(done, s.finished, cap(s.finished))); err != nil {
-			return err
+		if done = drain(done, s.finished, cap(s.finished)); taking.Err() == nil {
+			tickets = drain(tickets, s.tickets, cap(s.claimed)-len(s.held)+len(done))
+		} else {
+			tickets = nil
 		}
-		if taking.Err() == nil {
-			if err := s.claim(ctx, drain(tickets, s.tickets, cap(s.claimed)-len(s.held))); err != nil {
-				return err
-			}
+		if err := s.turn(ctx, done, tickets); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -143,107 +140,6 @@ func drain[T any](batch []T, from chan T, most int) []T {
 		}
 	}
 	return batch
-}
-
-// settle commits the outcomes, and only then acknowledges their messages.
-func (s *shift) settle(ctx context.Context, done []*claim) error {
-	if len(done) == 0 {
-		return nil
-	}
-	tries := make([]try, len(done))
-	for i, c := range done {
-		tries[i] = c.try
-	}
-	if err := s.persist(ctx, func(ctx context.Context) error { return s.record(ctx, s.id, tries) }); err != nil {
-		return err
-	}
-	sent := 0
-	for _, c := range done {
-		c.ticket.Settle(true)
-		delete(s.held, c.ID)
-		if class := string(c.try.Class); c.try.Class == mail.Sent {
-			sent++
-		} else if c.try.Class != untried {
-			s.Outcomes.WithLabelValues(class).Inc()
-			s.Log.Warn("report_not_sent", zap.String("class", class), zap.String("code", c.try.Code), zap.Int64("delivery", c.ID))
-		}
-	}
-	if sent > 0 {
-		s.sentAny = true
-		s.Outcomes.WithLabelValues(string(mail.Sent)).Add(float64(sent))
-		s.Log.Info("report_sent", zap.String("class", string(mail.Sent)), zap.Int("reports", sent))
-	}
-	return nil
-}
-
-// claim hands the senders the deliveries that are ours to send, and settles the other tickets.
-func (s *shift) claim(ctx context.Context, tickets []outbox.Ticket) error {
-	byMailing := map[uuid.UUID][]outbox.Ticket{}
-	for _, t := range tickets {
-		byMailing[t.Mailing] = append(byMailing[t.Mailing], t)
-	}
-	for id, group := range byMailing {
-		err := s.persist(ctx, func(ctx context.Context) (err error) {
-			group, err = s.claimOf(ctx, id, group)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// claimOf claims within one mailing. On an error it returns the tickets that it has not dealt with.
-func (s *shift) claimOf(ctx context.Context, id uuid.UUID, tickets []outbox.Ticket) ([]outbox.Ticket, error) {
-	q := New(s.Pool)
-	mailing, err := s.mailings.get(ctx, s.Pool, id)
-	if err != nil {
-		return tickets, err
-	}
-	ids := make([]int64, len(tickets))
-	for i, t := range tickets {
-		ids[i] = t.Delivery
-	}
-	rows, err := q.deliveryClaim(ctx, deliveryClaimParams{Worker: s.id, Mailing: id, Ids: ids})
-	if err != nil {
-		return tickets, err
-	}
-	won := make(map[int64]*deliveryClaimRow, len(rows))
-	for i := range rows {
-		won[rows[i].ID] = &rows[i]
-	}
-	var others []outbox.Ticket
-	for _, t := range tickets {
-		if row := won[t.Delivery]; row != nil && !s.held[row.ID] {
-			s.held[row.ID] = true
-			s.claimed <- &claim{deliveryClaimRow: *row, mailing: mailing, ticket: t, try: try{delivery: row.ID}}
-		} else {
-			others = append(others, t)
-		}
-	}
-	if len(others) == 0 {
-		return nil, nil
-	}
-	// Claims also fail when this worker has been retired, and then the tickets are no duplicates.
-	if alive, err := s.extend(ctx); err != nil || !alive {
-		return others, err
-	}
-	known, err := q.deliveryKnown(ctx, deliveryKnownParams{Mailing: id, Ids: ids})
-	if err != nil {
-		return others, err
-	}
-	exists := make(map[int64]bool, len(known))
-	for _, id := range known {
-		exists[id] = true
-	}
-	for _, t := range others {
-		if t.Settle(exists[t.Delivery]); !exists[t.Delivery] {
-			s.Outcomes.WithLabelValues("dead_letter").Inc()
-			s.Log.Warn("message_dead_lettered", zap.String("class", "dead_letter"))
-		}
-	}
-	return nil, nil
 }
 
 // renew keeps the lease, and with it every claim, until ctx ends.

@@ -33,6 +33,26 @@ BEGIN
         resent = t.resent + excluded.resent;
     RETURN NULL;
 END $$;
+CREATE FUNCTION nightjar.turn(worker bigint, sent bigint[], receipts text[], ids bigint[], mailings uuid[]) RETURNS TABLE(id bigint, mailing_id uuid, account text, recipient text, generation integer, name text, removed bigint, kept bigint, expiring bigint, labels text[], expiring_labels text[])
+    LANGUAGE plpgsql
+    SET plan_cache_mode TO 'force_generic_plan'
+    SET enable_seqscan TO 'off'
+    SET enable_nestloop TO 'off'
+    AS $$
+BEGIN
+    RETURN QUERY WITH recorded AS (
+        UPDATE nightjar.deliveries s SET state = 'sent', class = 'sent', claimed_by = NULL, tries = s.tries + 1,
+            settled_at = statement_timestamp(), receipt = receipts[array_position(sent, s.id)]
+        WHERE s.id = ANY(sent) AND s.state <> 'sent'
+    )
+    UPDATE nightjar.deliveries d SET claimed_by = worker
+    FROM nightjar.reports r
+    WHERE d.id = ANY(ids) AND r.delivery_id = ANY(ids) AND r.delivery_id = d.id
+        AND ((d.id, d.mailing_id) IN (SELECT unnest(ids), unnest(mailings))) IS TRUE
+        AND d.settled_at IS NULL AND d.due_at <= statement_timestamp() AND (d.claimed_by IS NULL OR d.claimed_by = worker)
+        AND EXISTS (SELECT FROM nightjar.workers w WHERE w.id = worker FOR KEY SHARE)
+    RETURNING d.id, d.mailing_id, d.account, d.recipient, d.generation, r.name, r.removed, r.kept, r.expiring, r.labels, r.expiring_labels;
+END $$;
 SET default_tablespace = '';
 SET default_table_access_method = heap;
 CREATE TABLE nightjar.attempts (
@@ -297,8 +317,12 @@ ALTER TABLE ONLY nightjar.records ALTER COLUMN gross SET COMPRESSION lz4;
 ALTER TABLE ONLY nightjar.records ALTER COLUMN fees SET COMPRESSION lz4;
 CREATE TABLE nightjar.reports (
     delivery_id bigint NOT NULL,
+    removed bigint NOT NULL,
+    kept bigint NOT NULL,
+    expiring bigint NOT NULL,
     name text NOT NULL,
-    data json NOT NULL
+    labels text[],
+    expiring_labels text[]
 );
 CREATE TABLE nightjar.runs (
     id bigint NOT NULL,
@@ -378,66 +402,66 @@ CREATE TABLE public.payments (
     paid_at timestamp with time zone
 );
 ALTER TABLE ONLY public.items ALTER COLUMN id SET DEFAULT nextval('public.items_id_seq'::regclass);
-INSERT INTO nightjar.deliveries VALUES (1, '57d6b322-dab1-4cff-b5a4-6b4a1469da16', '2027-01-04 00:49:23.713343+00', '2027-01-04 00:49:23.713343+00', NULL, NULL, NULL, NULL, 0, 0, 0, 0, 0, 'pending', '', '1', 'queued@customer.example', '');
-INSERT INTO nightjar.deliveries VALUES (2, '19b15e3f-cd5f-431c-a110-8bf8e84cb53c', '2027-01-04 00:49:23.716715+00', '2027-01-04 00:49:23.716715+00', NULL, NULL, NULL, NULL, 0, 0, 0, 0, 0, 'pending', '', '', 'ops@example.com', '');
-INSERT INTO nightjar.jobs VALUES ('drafts', '2027-01-04 00:49:23.661813+00', false);
-INSERT INTO nightjar.jobs VALUES ('items', '2027-01-04 00:49:23.661813+00', false);
-INSERT INTO nightjar.jobs VALUES ('payments', '2027-01-04 00:49:23.661813+00', false);
-INSERT INTO nightjar.leases VALUES ('run payments:2027-01-01:acct_1', '254aae4b-d77d-4e9a-8707-672f2ddd1401', 'reconcile@host:13102/p7jc', '2027-01-04 00:49:58.781372+00');
-INSERT INTO nightjar.leases VALUES ('run items:2027-01-02', '3322aea5-eac6-4b89-870b-3938279a52fe', 'cleanup@host:13101/7ynr', '2027-01-04 00:49:58.786289+00');
-INSERT INTO nightjar.mailings VALUES ('57d6b322-dab1-4cff-b5a4-6b4a1469da16', 1, 'report', 'drafts', '2027-01-02', '"Items" <items@example.com>', '', '{"html": "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\"></head>\n<body style=\"margin:0;padding:24px 12px;background:#f3f4f7;color:#1c2030;font:16px/1.5 -apple-system,''Segoe UI'',Helvetica,Arial,sans-serif\">\n<table role=\"presentation\" align=\"center\" width=\"100%\" style=\"max-width:560px;background:#fff;border:1px solid #dfe2ea;border-radius:10px\">\n<tr><td style=\"padding:28px;word-break:break-word\">\n<p style=\"margin:0;color:#5f667c;font-size:14px\">{{.Title}} &middot; {{.Day}}</p>\n<h1 style=\"margin:4px 0 16px;font-size:24px\">{{.Headline}}</h1>\n{{with .Name}}<p>Hello {{.}}, here is what the nightly cleanup did in your account.</p>\n{{end}}{{if .Labels}}<ul style=\"margin:0;padding:12px 16px 12px 36px;background:#f6f7fa;border-radius:8px\">\n{{htmlList .Labels}}{{with .More}}<li style=\"list-style:none;color:#5f667c\">and {{.}} more</li>\n{{end}}</ul>\n{{end}}{{if .Expiring}}<h2 style=\"margin:24px 0 12px;font-size:17px\">{{count .Expiring \"item\"}} will be {{.Verb}} within {{.Within}}</h2>\n{{if .ExpiringLabels}}<ul style=\"margin:0;padding:12px 16px 12px 36px;background:#fff6e0;border-radius:8px\">\n{{htmlList .ExpiringLabels}}{{with .ExpiringMore}}<li style=\"list-style:none;color:#5f667c\">and {{.}} more</li>\n{{end}}</ul>\n{{end}}{{end}}{{if .Kept}}<p style=\"margin:20px 0 0;color:#5f667c\">{{count .Kept \"item\"}} could not be {{.Verb}} this time.</p>\n{{end}}\n</td></tr></table>\n</body></html>\n", "text": "{{with .Name}}Hello {{.}},\n\n{{end}}{{.Title}}, {{.Day}}: {{.Headline}}.\n{{if .Labels}}\n{{textList .Labels}}{{with .More}}  and {{.}} more\n{{end}}{{end}}{{if .Expiring}}\n{{count .Expiring \"item\"}} will be {{.Verb}} within {{.Within}}.\n{{if .ExpiringLabels}}\n{{textList .ExpiringLabels}}{{with .ExpiringMore}}  and {{.}} more\n{{end}}{{end}}{{end}}{{if .Kept}}\n{{count .Kept \"item\"}} could not be {{.Verb}} this time.\n{{end}}\n", "subject": "{{.Title}}: {{.Headline}}"}', '{"job": "drafts", "date": "2027-01-02", "kept": 0, "verb": "removed", "within": "0 days", "removed": 0}', 1, '2027-01-04 00:49:23.711884+00');
-INSERT INTO nightjar.mailings VALUES ('19b15e3f-cd5f-431c-a110-8bf8e84cb53c', 1, 'summary', 'drafts', '2027-01-02', '"Items" <items@example.com>', '', '{"html": "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\"></head>\n<body style=\"margin:0;padding:24px 12px;background:#f3f4f7;color:#1c2030;font:16px/1.5 -apple-system,''Segoe UI'',Helvetica,Arial,sans-serif\">\n<table role=\"presentation\" align=\"center\" width=\"100%\" style=\"max-width:560px;background:#fff;border:1px solid #dfe2ea;border-radius:10px\">\n<tr><td style=\"padding:28px;word-break:break-word\">\n<p style=\"margin:0;color:#5f667c;font-size:14px\">{{.Title}} &middot; {{.Day}}</p>\n{{define \"figures\"}}<table width=\"100%\" style=\"border-collapse:collapse\">\n{{range .}}<tr style=\"border-top:1px solid #e8eaf0\"><td style=\"padding:6px 0\">{{.Name}}</td><td align=\"right\">{{.Count}}</td></tr>\n{{end}}</table>\n{{end}}{{define \"accounts\"}}<p style=\"margin:0\">{{range $i, $a := .First}}{{if $i}}, {{end}}{{$a}}{{end}}{{with .More}} and {{.}} more{{end}}</p>\n{{end}}<h1 style=\"margin:4px 0 16px;font-size:24px\">{{if .Summary.Cancelled}}Cancelled: {{end}}{{count .Removed \"row\"}} {{.Verb}}</h1>\n{{with .Summary}}{{template \"figures\" .Figures}}{{with .Largest}}<h2 style=\"margin:24px 0 8px;font-size:17px\">Largest accounts</h2>\n{{template \"figures\" .}}{{end}}{{if .Unreachable.Count}}<h2 style=\"margin:24px 0 8px;font-size:17px\">{{count .Unreachable.Count \"account\"}} with no usable recipient</h2>\n{{template \"accounts\" .Unreachable}}{{end}}{{if .Unusable.Count}}<h2 style=\"margin:24px 0 8px;font-size:17px\">{{count .Unusable.Count \"account\"}} with a recipient that is not an address</h2>\n{{template \"accounts\" .Unusable}}{{end}}<p style=\"margin:24px 0 0;color:#5f667c;font-size:14px\">Details: <code>nightjar runs show {{.Run}}</code></p>\n{{end}}\n</td></tr></table>\n</body></html>\n", "text": "Summary of {{.Summary.Run}}: {{if .Summary.Cancelled}}cancelled, {{end}}{{count .Removed \"row\"}} {{.Verb}}.\n{{with .Summary}}{{with .Figures}}\n{{range .}}  {{.Name}}: {{.Count}}\n{{end}}{{end}}{{with .Largest}}\nLargest accounts:\n{{range .}}  {{.Name}}: {{.Count}}\n{{end}}{{end}}{{with .Unreachable}}{{if .Count}}\n{{count .Count \"account\"}} with no usable recipient:\n{{range .First}}  - {{.}}\n{{end}}{{with .More}}  and {{.}} more\n{{end}}{{end}}{{end}}{{with .Unusable}}{{if .Count}}\n{{count .Count \"account\"}} with a recipient that is not an address:\n{{range .First}}  - {{.}}\n{{end}}{{with .More}}  and {{.}} more\n{{end}}{{end}}{{end}}\nDetails: nightjar runs show {{.Run}}\n{{end}}\n", "subject": "[nightjar] {{.Job}} {{.Date}}: {{if .Summary.Cancelled}}cancelled, {{end}}{{count .Removed \"row\"}} {{.Verb}}{{with .Kept}}, {{.}} kept{{end}}"}', '{"job": "drafts", "date": "2027-01-02", "kept": 0, "verb": "removed", "within": "0 days", "removed": 1, "summary": {"run": "drafts:2027-01-02", "figures": [{"name": "Rows planned", "count": 1}, {"name": "Accounts", "count": 1}, {"name": "Reports to send", "count": 1}], "largest": [{"name": "1", "count": 1}], "unusable": {"count": 0, "first": null}, "cancelled": false, "unreachable": {"count": 0, "first": null}}}', 1, '2027-01-04 00:49:23.716049+00');
-INSERT INTO nightjar.migrations VALUES (1, 0, true, '2027-01-04 00:49:23.526531');
-INSERT INTO nightjar.migrations VALUES (2, 1, true, '2027-01-04 00:49:23.531208');
-INSERT INTO nightjar.outbox OVERRIDING SYSTEM VALUE VALUES (1, '57d6b322-dab1-4cff-b5a4-6b4a1469da16', '{1}', '2027-01-04 00:49:23.713343+00', '-infinity');
-INSERT INTO nightjar.outbox OVERRIDING SYSTEM VALUE VALUES (2, '19b15e3f-cd5f-431c-a110-8bf8e84cb53c', '{2}', '2027-01-04 00:49:23.716715+00', '-infinity');
+INSERT INTO nightjar.deliveries VALUES (1, 'cd403372-5b0f-4309-8d7b-e7ad5e4af97d', '2027-01-04 01:27:23.013023+00', '2027-01-04 01:27:23.013023+00', NULL, NULL, NULL, NULL, 0, 0, 0, 0, 0, 'pending', '', '1', 'queued@customer.example', '');
+INSERT INTO nightjar.deliveries VALUES (2, 'f29d6f1e-e5d8-4cf8-be62-1081d87e1d8c', '2027-01-04 01:27:23.01626+00', '2027-01-04 01:27:23.01626+00', NULL, NULL, NULL, NULL, 0, 0, 0, 0, 0, 'pending', '', '', 'ops@example.com', '');
+INSERT INTO nightjar.jobs VALUES ('drafts', '2027-01-04 01:27:22.968105+00', false);
+INSERT INTO nightjar.jobs VALUES ('items', '2027-01-04 01:27:22.968105+00', false);
+INSERT INTO nightjar.jobs VALUES ('payments', '2027-01-04 01:27:22.968105+00', false);
+INSERT INTO nightjar.leases VALUES ('run items:2027-01-02', '4dccb2df-ad39-4921-a295-ec9f4348ceb0', 'cleanup@host:15814/vpet', '2027-01-04 01:27:58.070592+00');
+INSERT INTO nightjar.leases VALUES ('run payments:2027-01-01:acct_1', '9031aea4-57a5-4940-a511-45720b1f76b4', 'reconcile@host:15815/hopl', '2027-01-04 01:27:58.071286+00');
+INSERT INTO nightjar.mailings VALUES ('cd403372-5b0f-4309-8d7b-e7ad5e4af97d', 1, 'report', 'drafts', '2027-01-02', '"Items" <items@example.com>', '', '{"html": "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\"></head>\n<body style=\"margin:0;padding:24px 12px;background:#f3f4f7;color:#1c2030;font:16px/1.5 -apple-system,''Segoe UI'',Helvetica,Arial,sans-serif\">\n<table role=\"presentation\" align=\"center\" width=\"100%\" style=\"max-width:560px;background:#fff;border:1px solid #dfe2ea;border-radius:10px\">\n<tr><td style=\"padding:28px;word-break:break-word\">\n<p style=\"margin:0;color:#5f667c;font-size:14px\">{{.Title}} &middot; {{.Day}}</p>\n<h1 style=\"margin:4px 0 16px;font-size:24px\">{{.Headline}}</h1>\n{{with .Name}}<p>Hello {{.}}, here is what the nightly cleanup did in your account.</p>\n{{end}}{{if .Labels}}<ul style=\"margin:0;padding:12px 16px 12px 36px;background:#f6f7fa;border-radius:8px\">\n{{htmlList .Labels}}{{with .More}}<li style=\"list-style:none;color:#5f667c\">and {{.}} more</li>\n{{end}}</ul>\n{{end}}{{if .Expiring}}<h2 style=\"margin:24px 0 12px;font-size:17px\">{{count .Expiring \"item\"}} will be {{.Verb}} within {{.Within}}</h2>\n{{if .ExpiringLabels}}<ul style=\"margin:0;padding:12px 16px 12px 36px;background:#fff6e0;border-radius:8px\">\n{{htmlList .ExpiringLabels}}{{with .ExpiringMore}}<li style=\"list-style:none;color:#5f667c\">and {{.}} more</li>\n{{end}}</ul>\n{{end}}{{end}}{{if .Kept}}<p style=\"margin:20px 0 0;color:#5f667c\">{{count .Kept \"item\"}} could not be {{.Verb}} this time.</p>\n{{end}}\n</td></tr></table>\n</body></html>\n", "text": "{{with .Name}}Hello {{.}},\n\n{{end}}{{.Title}}, {{.Day}}: {{.Headline}}.\n{{if .Labels}}\n{{textList .Labels}}{{with .More}}  and {{.}} more\n{{end}}{{end}}{{if .Expiring}}\n{{count .Expiring \"item\"}} will be {{.Verb}} within {{.Within}}.\n{{if .ExpiringLabels}}\n{{textList .ExpiringLabels}}{{with .ExpiringMore}}  and {{.}} more\n{{end}}{{end}}{{end}}{{if .Kept}}\n{{count .Kept \"item\"}} could not be {{.Verb}} this time.\n{{end}}\n", "subject": "{{.Title}}: {{.Headline}}"}', '{"job": "drafts", "date": "2027-01-02", "kept": 0, "verb": "removed", "within": "0 days", "removed": 0}', 1, '2027-01-04 01:27:23.011501+00');
+INSERT INTO nightjar.mailings VALUES ('f29d6f1e-e5d8-4cf8-be62-1081d87e1d8c', 1, 'summary', 'drafts', '2027-01-02', '"Items" <items@example.com>', '', '{"html": "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\"></head>\n<body style=\"margin:0;padding:24px 12px;background:#f3f4f7;color:#1c2030;font:16px/1.5 -apple-system,''Segoe UI'',Helvetica,Arial,sans-serif\">\n<table role=\"presentation\" align=\"center\" width=\"100%\" style=\"max-width:560px;background:#fff;border:1px solid #dfe2ea;border-radius:10px\">\n<tr><td style=\"padding:28px;word-break:break-word\">\n<p style=\"margin:0;color:#5f667c;font-size:14px\">{{.Title}} &middot; {{.Day}}</p>\n{{define \"figures\"}}<table width=\"100%\" style=\"border-collapse:collapse\">\n{{range .}}<tr style=\"border-top:1px solid #e8eaf0\"><td style=\"padding:6px 0\">{{.Name}}</td><td align=\"right\">{{.Count}}</td></tr>\n{{end}}</table>\n{{end}}{{define \"accounts\"}}<p style=\"margin:0\">{{range $i, $a := .First}}{{if $i}}, {{end}}{{$a}}{{end}}{{with .More}} and {{.}} more{{end}}</p>\n{{end}}<h1 style=\"margin:4px 0 16px;font-size:24px\">{{if .Summary.Cancelled}}Cancelled: {{end}}{{count .Removed \"row\"}} {{.Verb}}</h1>\n{{with .Summary}}{{template \"figures\" .Figures}}{{with .Largest}}<h2 style=\"margin:24px 0 8px;font-size:17px\">Largest accounts</h2>\n{{template \"figures\" .}}{{end}}{{if .Unreachable.Count}}<h2 style=\"margin:24px 0 8px;font-size:17px\">{{count .Unreachable.Count \"account\"}} with no usable recipient</h2>\n{{template \"accounts\" .Unreachable}}{{end}}{{if .Unusable.Count}}<h2 style=\"margin:24px 0 8px;font-size:17px\">{{count .Unusable.Count \"account\"}} with a recipient that is not an address</h2>\n{{template \"accounts\" .Unusable}}{{end}}<p style=\"margin:24px 0 0;color:#5f667c;font-size:14px\">Details: <code>nightjar runs show {{.Run}}</code></p>\n{{end}}\n</td></tr></table>\n</body></html>\n", "text": "Summary of {{.Summary.Run}}: {{if .Summary.Cancelled}}cancelled, {{end}}{{count .Removed \"row\"}} {{.Verb}}.\n{{with .Summary}}{{with .Figures}}\n{{range .}}  {{.Name}}: {{.Count}}\n{{end}}{{end}}{{with .Largest}}\nLargest accounts:\n{{range .}}  {{.Name}}: {{.Count}}\n{{end}}{{end}}{{with .Unreachable}}{{if .Count}}\n{{count .Count \"account\"}} with no usable recipient:\n{{range .First}}  - {{.}}\n{{end}}{{with .More}}  and {{.}} more\n{{end}}{{end}}{{end}}{{with .Unusable}}{{if .Count}}\n{{count .Count \"account\"}} with a recipient that is not an address:\n{{range .First}}  - {{.}}\n{{end}}{{with .More}}  and {{.}} more\n{{end}}{{end}}{{end}}\nDetails: nightjar runs show {{.Run}}\n{{end}}\n", "subject": "[nightjar] {{.Job}} {{.Date}}: {{if .Summary.Cancelled}}cancelled, {{end}}{{count .Removed \"row\"}} {{.Verb}}{{with .Kept}}, {{.}} kept{{end}}"}', '{"job": "drafts", "date": "2027-01-02", "kept": 0, "verb": "removed", "within": "0 days", "removed": 1, "summary": {"run": "drafts:2027-01-02", "figures": [{"name": "Rows planned", "count": 1}, {"name": "Accounts", "count": 1}, {"name": "Reports to send", "count": 1}], "largest": [{"name": "1", "count": 1}], "unusable": {"count": 0, "first": null}, "cancelled": false, "unreachable": {"count": 0, "first": null}}}', 1, '2027-01-04 01:27:23.015531+00');
+INSERT INTO nightjar.migrations VALUES (1, 0, true, '2027-01-04 01:27:22.829571');
+INSERT INTO nightjar.migrations VALUES (2, 1, true, '2027-01-04 01:27:22.833955');
+INSERT INTO nightjar.outbox OVERRIDING SYSTEM VALUE VALUES (1, 'cd403372-5b0f-4309-8d7b-e7ad5e4af97d', '{1}', '2027-01-04 01:27:23.013023+00', '-infinity');
+INSERT INTO nightjar.outbox OVERRIDING SYSTEM VALUE VALUES (2, 'f29d6f1e-e5d8-4cf8-be62-1081d87e1d8c', '{2}', '2027-01-04 01:27:23.01626+00', '-infinity');
 INSERT INTO nightjar.page_results VALUES (3, 'removed', '739b093ae9fbb013e24ba87a4069d38a', '{1,2,3,4,5}', '{1-item-1,2-item-1,3-item-1,4-item-1,5-item-1}');
 INSERT INTO nightjar.page_results VALUES (3, 'removed', '739b093ae9fbb013e24ba87a4069d38a', '{1,2,3,4,5}', '{1-item-2,2-item-2,3-item-2,4-item-2,5-item-2}');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (1, 1, 'plan', 0, 'done', '2027-01-04 00:49:53.678917+00', 1, NULL, 'cleanup@host:13090/v5fm', '2027-01-04 00:49:23.678917+00', '2027-01-04 00:49:23.686476+00', '', '', '{"backlog": 0, "expiring": 0, "candidates": 1}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (3, 1, 'remove', 1, 'done', '2027-01-04 00:49:53.687467+00', 1, NULL, 'cleanup@host:13090/v5fm', '2027-01-04 00:49:23.687468+00', '2027-01-04 00:49:23.703506+00', '', '', '{"removed": 1}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (2, 1, 'finalize', 2, 'done', '2027-01-04 00:49:53.705772+00', 1, NULL, 'cleanup@host:13090/v5fm', '2027-01-04 00:49:23.705772+00', '2027-01-04 00:49:23.717688+00', '', '', '{"accounts": 1, "accounts_without_recipient": 0}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (5, 2, 'finalize', 2, 'pending', '2027-01-04 00:49:28.77704+00', 0, NULL, '', NULL, NULL, '', '', '{}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (7, 3, 'finalize', 2, 'pending', '2027-01-04 00:49:28.784243+00', 0, NULL, '', NULL, NULL, '', '', '{}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (11, 3, 'remove', 1, 'pending', '2027-01-04 00:49:28.798223+00', 0, NULL, '', NULL, NULL, '', '', '{}', '[]', '\x7b226b657973223a5b5b223236222c223237222c223238222c223239222c223330225d5d7d');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (6, 3, 'plan', 0, 'done', '2027-01-04 00:49:58.792897+00', 1, NULL, 'cleanup@host:13101/7ynr', '2027-01-04 00:49:28.792897+00', '2027-01-04 00:49:28.79926+00', '', '', '{"backlog": 0, "expiring": 0, "candidates": 20}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (4, 2, 'plan', 0, 'done', '2027-01-04 00:49:58.787829+00', 1, NULL, 'reconcile@host:13102/p7jc', '2027-01-04 00:49:28.78783+00', '2027-01-04 00:49:28.802406+00', '', '', '{}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (8, 3, 'remove', 1, 'done', '2027-01-04 00:49:58.800833+00', 1, NULL, 'cleanup@host:13101/7ynr', '2027-01-04 00:49:28.800833+00', '2027-01-04 00:49:28.803637+00', '', '', '{"removed": 5}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (12, 2, 'internal', 1, 'leased', '2027-01-04 00:49:58.8064+00', 1, '254aae4b-d77d-4e9a-8707-672f2ddd1401', 'reconcile@host:13102/p7jc', '2027-01-04 00:49:28.8064+00', NULL, '', '', '{}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (9, 3, 'remove', 1, 'done', '2027-01-04 00:49:58.80538+00', 1, NULL, 'cleanup@host:13101/7ynr', '2027-01-04 00:49:28.80538+00', '2027-01-04 00:49:28.808263+00', '', '', '{"removed": 5}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (10, 3, 'remove', 1, 'leased', '2027-01-04 00:49:58.809498+00', 1, '3322aea5-eac6-4b89-870b-3938279a52fe', 'cleanup@host:13101/7ynr', '2027-01-04 00:49:28.809498+00', NULL, '', '', '{}', '[]', '\x7b226b657973223a5b5b223231222c223232222c223233222c223234222c223235225d5d7d');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (13, 2, 'file', 1, 'done', '2027-01-04 00:49:58.808858+00', 1, NULL, 'reconcile@host:13102/p7jc', '2027-01-04 00:49:28.808858+00', '2027-01-04 00:49:28.81058+00', '', '', '{}', '[]', '\x');
-INSERT INTO nightjar.recipients VALUES (3, 6, '{1,2,3,4,5}', '{owner1@customer.example,owner2@customer.example,owner3@customer.example,owner4@customer.example,owner5@customer.example}', '{"","","","",""}', NULL);
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (1, 1, 'plan', 0, 'done', '2027-01-04 01:27:52.985337+00', 1, NULL, 'cleanup@host:15803/f6v2', '2027-01-04 01:27:22.985337+00', '2027-01-04 01:27:22.99853+00', '', '', '{"backlog": 0, "expiring": 0, "candidates": 1}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (3, 1, 'remove', 1, 'done', '2027-01-04 01:27:53.000784+00', 1, NULL, 'cleanup@host:15803/f6v2', '2027-01-04 01:27:23.000785+00', '2027-01-04 01:27:23.003329+00', '', '', '{"removed": 1}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (2, 1, 'finalize', 2, 'done', '2027-01-04 01:27:53.004487+00', 1, NULL, 'cleanup@host:15803/f6v2', '2027-01-04 01:27:23.004488+00', '2027-01-04 01:27:23.01721+00', '', '', '{"accounts": 1, "accounts_without_recipient": 0}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (6, 2, 'finalize', 2, 'pending', '2027-01-04 01:27:28.068857+00', 0, NULL, '', NULL, NULL, '', '', '{}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (7, 3, 'finalize', 2, 'pending', '2027-01-04 01:27:28.069271+00', 0, NULL, '', NULL, NULL, '', '', '{}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (11, 3, 'remove', 1, 'pending', '2027-01-04 01:27:28.080344+00', 0, NULL, '', NULL, NULL, '', '', '{}', '[]', '\x7b226b657973223a5b5b223236222c223237222c223238222c223239222c223330225d5d7d');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (5, 3, 'plan', 0, 'done', '2027-01-04 01:27:58.073867+00', 1, NULL, 'cleanup@host:15814/vpet', '2027-01-04 01:27:28.073868+00', '2027-01-04 01:27:28.081542+00', '', '', '{"backlog": 0, "expiring": 0, "candidates": 20}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (8, 3, 'remove', 1, 'done', '2027-01-04 01:27:58.082561+00', 1, NULL, 'cleanup@host:15814/vpet', '2027-01-04 01:27:28.082561+00', '2027-01-04 01:27:28.084482+00', '', '', '{"removed": 5}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (4, 2, 'plan', 0, 'done', '2027-01-04 01:27:58.07506+00', 1, NULL, 'reconcile@host:15815/hopl', '2027-01-04 01:27:28.07506+00', '2027-01-04 01:27:28.085733+00', '', '', '{}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (9, 3, 'remove', 1, 'done', '2027-01-04 01:27:58.085401+00', 1, NULL, 'cleanup@host:15814/vpet', '2027-01-04 01:27:28.085401+00', '2027-01-04 01:27:28.086851+00', '', '', '{"removed": 5}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (10, 3, 'remove', 1, 'leased', '2027-01-04 01:27:58.087729+00', 1, '4dccb2df-ad39-4921-a295-ec9f4348ceb0', 'cleanup@host:15814/vpet', '2027-01-04 01:27:28.087729+00', NULL, '', '', '{}', '[]', '\x7b226b657973223a5b5b223231222c223232222c223233222c223234222c223235225d5d7d');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (12, 2, 'internal', 1, 'leased', '2027-01-04 01:27:58.08799+00', 1, '9031aea4-57a5-4940-a511-45720b1f76b4', 'reconcile@host:15815/hopl', '2027-01-04 01:27:28.08799+00', NULL, '', '', '{}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (13, 2, 'file', 1, 'done', '2027-01-04 01:27:58.088966+00', 1, NULL, 'reconcile@host:15815/hopl', '2027-01-04 01:27:28.088966+00', '2027-01-04 01:27:28.090701+00', '', '', '{}', '[]', '\x');
+INSERT INTO nightjar.recipients VALUES (3, 5, '{1,2,3,4,5}', '{owner1@customer.example,owner2@customer.example,owner3@customer.example,owner4@customer.example,owner5@customer.example}', '{"","","","",""}', NULL);
 INSERT INTO nightjar.records VALUES (2, 'payments', 'acct_1', 'provider', '2026-12-25 00:00:00+00', '2027-01-01 00:00:00+00', '{t1,t2}', '{"charge USD ch_1","charge USD ch_2"}', '{10000,25000}', '{"2027-01-01 00:00:00+00","2027-01-01 00:00:00+00"}', '{"USD charge","USD charge"}', '{10000,25000}', '{0,0}');
-INSERT INTO nightjar.reports VALUES (1, '', '{"removed":1,"labels":["stored-label"],"kept":0,"expiring":0,"expiring_labels":null}');
-INSERT INTO nightjar.reports VALUES (2, '', '{}');
-INSERT INTO nightjar.runs OVERRIDING SYSTEM VALUE VALUES (1, 'drafts:2027-01-02', 'cleanup', 'drafts', '2027-01-02', '', '2027-01-01 02:00:00+00', '2027-01-02 02:00:00+00', 1, '2027-01-02 02:00:00+00', '2027-01-04 00:49:23.670827+00', 'delivering', '', '908c9edb0b27ee4fd22a6ff49ba5ebb9', '{}', false, false, '{"backlog": 0, "removed": 1, "accounts": 1, "expiring": 0, "candidates": 1, "accounts_without_recipient": 0}', '2027-01-04 00:49:23.676428+00', '2027-01-04 00:49:23.718313+00', NULL, 0);
-INSERT INTO nightjar.runs OVERRIDING SYSTEM VALUE VALUES (2, 'payments:2027-01-01:acct_1', 'reconcile', 'payments', '2027-01-01', 'acct_1', '2027-01-01 00:00:00+00', '2027-01-02 00:00:00+00', 1, '2027-01-02 03:00:00+00', '2027-01-04 00:49:28.771701+00', 'open', '', '715ca51ef6bfac83a4e8093892a9b142', '{}', false, false, '{}', '2027-01-04 00:49:28.784017+00', NULL, NULL, 0);
-INSERT INTO nightjar.runs OVERRIDING SYSTEM VALUE VALUES (3, 'items:2027-01-02', 'cleanup', 'items', '2027-01-02', '', '2027-01-01 02:00:00+00', '2027-01-02 02:00:00+00', 1, '2027-01-02 02:00:00+00', '2027-01-04 00:49:28.778951+00', 'open', '', '892523d075c6c2217b9918fdc4f83d32', '{}', false, false, '{}', '2027-01-04 00:49:28.78877+00', NULL, NULL, 0);
+INSERT INTO nightjar.reports VALUES (1, 1, 0, 0, '', '{stored-label}', NULL);
+INSERT INTO nightjar.reports VALUES (2, 1, 0, 0, '', NULL, NULL);
+INSERT INTO nightjar.runs OVERRIDING SYSTEM VALUE VALUES (1, 'drafts:2027-01-02', 'cleanup', 'drafts', '2027-01-02', '', '2027-01-01 02:00:00+00', '2027-01-02 02:00:00+00', 1, '2027-01-02 02:00:00+00', '2027-01-04 01:27:22.977189+00', 'delivering', '', '908c9edb0b27ee4fd22a6ff49ba5ebb9', '{}', false, false, '{"backlog": 0, "removed": 1, "accounts": 1, "expiring": 0, "candidates": 1, "accounts_without_recipient": 0}', '2027-01-04 01:27:22.983012+00', '2027-01-04 01:27:23.017766+00', NULL, 0);
+INSERT INTO nightjar.runs OVERRIDING SYSTEM VALUE VALUES (3, 'items:2027-01-02', 'cleanup', 'items', '2027-01-02', '', '2027-01-01 02:00:00+00', '2027-01-02 02:00:00+00', 1, '2027-01-02 02:00:00+00', '2027-01-04 01:27:28.066144+00', 'open', '', '892523d075c6c2217b9918fdc4f83d32', '{}', false, false, '{}', '2027-01-04 01:27:28.071258+00', NULL, NULL, 0);
+INSERT INTO nightjar.runs OVERRIDING SYSTEM VALUE VALUES (2, 'payments:2027-01-01:acct_1', 'reconcile', 'payments', '2027-01-01', 'acct_1', '2027-01-01 00:00:00+00', '2027-01-02 00:00:00+00', 1, '2027-01-02 03:00:00+00', '2027-01-04 01:27:28.065762+00', 'open', '', '715ca51ef6bfac83a4e8093892a9b142', '{}', false, false, '{}', '2027-01-04 01:27:28.072225+00', NULL, NULL, 0);
 INSERT INTO public.accounts VALUES (1, 'owner1@customer.example');
 INSERT INTO public.accounts VALUES (2, 'owner2@customer.example');
 INSERT INTO public.accounts VALUES (3, 'owner3@customer.example');
 INSERT INTO public.accounts VALUES (4, 'owner4@customer.example');
 INSERT INTO public.accounts VALUES (5, 'owner5@customer.example');
-INSERT INTO public.items VALUES (1, 1, '1-item--1', false, '2027-02-03 00:49:23.627422+00');
-INSERT INTO public.items VALUES (2, 2, '2-item--1', false, '2027-02-03 00:49:23.627422+00');
-INSERT INTO public.items VALUES (3, 3, '3-item--1', false, '2027-02-03 00:49:23.627422+00');
-INSERT INTO public.items VALUES (4, 4, '4-item--1', false, '2027-02-03 00:49:23.627422+00');
-INSERT INTO public.items VALUES (5, 5, '5-item--1', false, '2027-02-03 00:49:23.627422+00');
-INSERT INTO public.items VALUES (6, 1, '1-item-0', true, '2025-11-30 00:49:23.627422+00');
-INSERT INTO public.items VALUES (7, 2, '2-item-0', true, '2025-11-30 00:49:23.627422+00');
-INSERT INTO public.items VALUES (8, 3, '3-item-0', true, '2025-11-30 00:49:23.627422+00');
-INSERT INTO public.items VALUES (9, 4, '4-item-0', true, '2025-11-30 00:49:23.627422+00');
-INSERT INTO public.items VALUES (10, 5, '5-item-0', true, '2025-11-30 00:49:23.627422+00');
-INSERT INTO public.items VALUES (21, 2, '2-item-3', false, '2025-11-30 00:49:23.627422+00');
-INSERT INTO public.items VALUES (22, 3, '3-item-3', false, '2025-11-30 00:49:23.627422+00');
-INSERT INTO public.items VALUES (23, 4, '4-item-3', false, '2025-11-30 00:49:23.627422+00');
-INSERT INTO public.items VALUES (24, 5, '5-item-3', false, '2025-11-30 00:49:23.627422+00');
-INSERT INTO public.items VALUES (25, 3, '3-item-4', false, '2025-11-30 00:49:23.627422+00');
-INSERT INTO public.items VALUES (26, 4, '4-item-4', false, '2025-11-30 00:49:23.627422+00');
-INSERT INTO public.items VALUES (27, 5, '5-item-4', false, '2025-11-30 00:49:23.627422+00');
-INSERT INTO public.items VALUES (28, 4, '4-item-5', false, '2025-11-30 00:49:23.627422+00');
-INSERT INTO public.items VALUES (29, 5, '5-item-5', false, '2025-11-30 00:49:23.627422+00');
-INSERT INTO public.items VALUES (30, 5, '5-item-6', false, '2025-11-30 00:49:23.627422+00');
+INSERT INTO public.items VALUES (1, 1, '1-item--1', false, '2027-02-03 01:27:22.935581+00');
+INSERT INTO public.items VALUES (2, 2, '2-item--1', false, '2027-02-03 01:27:22.935581+00');
+INSERT INTO public.items VALUES (3, 3, '3-item--1', false, '2027-02-03 01:27:22.935581+00');
+INSERT INTO public.items VALUES (4, 4, '4-item--1', false, '2027-02-03 01:27:22.935581+00');
+INSERT INTO public.items VALUES (5, 5, '5-item--1', false, '2027-02-03 01:27:22.935581+00');
+INSERT INTO public.items VALUES (6, 1, '1-item-0', true, '2025-11-30 01:27:22.935581+00');
+INSERT INTO public.items VALUES (7, 2, '2-item-0', true, '2025-11-30 01:27:22.935581+00');
+INSERT INTO public.items VALUES (8, 3, '3-item-0', true, '2025-11-30 01:27:22.935581+00');
+INSERT INTO public.items VALUES (9, 4, '4-item-0', true, '2025-11-30 01:27:22.935581+00');
+INSERT INTO public.items VALUES (10, 5, '5-item-0', true, '2025-11-30 01:27:22.935581+00');
+INSERT INTO public.items VALUES (21, 2, '2-item-3', false, '2025-11-30 01:27:22.935581+00');
+INSERT INTO public.items VALUES (22, 3, '3-item-3', false, '2025-11-30 01:27:22.935581+00');
+INSERT INTO public.items VALUES (23, 4, '4-item-3', false, '2025-11-30 01:27:22.935581+00');
+INSERT INTO public.items VALUES (24, 5, '5-item-3', false, '2025-11-30 01:27:22.935581+00');
+INSERT INTO public.items VALUES (25, 3, '3-item-4', false, '2025-11-30 01:27:22.935581+00');
+INSERT INTO public.items VALUES (26, 4, '4-item-4', false, '2025-11-30 01:27:22.935581+00');
+INSERT INTO public.items VALUES (27, 5, '5-item-4', false, '2025-11-30 01:27:22.935581+00');
+INSERT INTO public.items VALUES (28, 4, '4-item-5', false, '2025-11-30 01:27:22.935581+00');
+INSERT INTO public.items VALUES (29, 5, '5-item-5', false, '2025-11-30 01:27:22.935581+00');
+INSERT INTO public.items VALUES (30, 5, '5-item-6', false, '2025-11-30 01:27:22.935581+00');
 INSERT INTO public.payments VALUES ('ch_1', 100, '2027-01-01 12:00:00+00');
 INSERT INTO public.payments VALUES ('ch_2', 200, '2027-01-01 12:00:00+00');
 SELECT pg_catalog.setval('nightjar.deliveries_id_seq', 2, true);

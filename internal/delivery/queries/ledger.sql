@@ -12,27 +12,14 @@ UPDATE nightjar.mailings SET expected = @expected WHERE id = @id;
 -- name: mailingGet :one
 SELECT kind, job, date, sender, redirect, template, shared, created_at FROM nightjar.mailings WHERE id = @id;
 
--- name: deliveryClaim :many
--- The lock on the worker's row keeps the sweep from retiring the worker while it claims. A worker may claim its own
--- claims again, for when the reply to this statement was lost.
-UPDATE nightjar.deliveries d SET claimed_by = @worker::bigint
-FROM nightjar.reports r
-WHERE d.id = ANY(@ids::bigint[]) AND r.delivery_id = ANY(@ids::bigint[]) AND r.delivery_id = d.id
-    AND (d.mailing_id = @mailing::uuid) IS TRUE
-    AND d.settled_at IS NULL AND d.due_at <= statement_timestamp()
-    AND (d.claimed_by IS NULL OR d.claimed_by = @worker::bigint)
-    AND EXISTS (SELECT FROM nightjar.workers w WHERE w.id = @worker::bigint FOR KEY SHARE)
-RETURNING d.id, d.account, d.recipient, d.generation, r.name, r.removed, r.kept, r.expiring, r.labels, r.expiring_labels;
+-- name: deliveryTurn :many
+SELECT id::bigint, mailing_id::uuid, account::text, recipient::text, generation::integer, name::text, removed::bigint,
+    kept::bigint, expiring::bigint, labels::text[], expiring_labels::text[]
+FROM nightjar.turn(@worker::bigint, @sent::bigint[], @receipts::text[], @ids::bigint[], @mailings::uuid[])
+    AS t (id, mailing_id, account, recipient, generation, name, removed, kept, expiring, labels, expiring_labels);
 
 -- name: deliveryKnown :many
-SELECT id FROM nightjar.deliveries WHERE id = ANY(@ids::bigint[]) AND (mailing_id = @mailing::uuid) IS TRUE;
-
--- name: deliverySent :exec
--- A send that succeeded is recorded whoever holds the claim by now.
-UPDATE nightjar.deliveries d SET state = 'sent', class = 'sent', claimed_by = NULL, tries = tries + 1,
-    settled_at = statement_timestamp(), receipt = s.receipt
-FROM (SELECT unnest(@ids::bigint[]) AS id, unnest(@receipts::text[]) AS receipt) s
-WHERE d.id = ANY(@ids::bigint[]) AND d.id = s.id AND d.state <> 'sent';
+SELECT id, mailing_id FROM nightjar.deliveries WHERE id = ANY(@ids::bigint[]);
 
 -- name: deliveryLockClaimed :many
 SELECT d.id, d.mailing_id, d.tries, d.attempts, d.resent,
