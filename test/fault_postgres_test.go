@@ -68,7 +68,7 @@ func TestConnectionsCutDuringCommit(t *testing.T) {
 	var commits, cuts atomic.Int64
 	w.through("NIGHTJAR_DATABASE_URL", w.pg.Port).CutAfter(func(sent []byte) bool {
 		// The ledger's statements commit by themselves.
-		commit := bytes.Contains(sent, []byte("commit\x00")) || bytes.Contains(sent, []byte("deliverySent")) || bytes.Contains(sent, []byte("deliveryClaim"))
+		commit := bytes.Contains(sent, []byte("commit\x00")) || bytes.Contains(sent, []byte("deliveryTurn"))
 		return commit && commits.Add(1)%4 == 0 && cuts.Add(1) > 0
 	})
 	w.await("a launch gets through", func() bool { return w.start("cleanup", "items").wait() == 0 })
