@@ -137,6 +137,7 @@ func TestBadRecipientsStopNoOtherAndAnOperatorSettlesThem(t *testing.T) {
 	if copies := w.inbox()[owner(99)]; len(copies) != 2 || copies[0].id == copies[1].id {
 		t.Errorf("a resend must be one more mail with a new id; got %d", len(copies))
 	}
+	equal(w, "sendings in its story", strings.Count(w.run(0, "nightjar", "deliveries", "show", id).stdout.String(), "stand-in-id"), 2)
 }
 
 func TestTheUncertainOutcomesTwoPolicies(t *testing.T) {

@@ -251,3 +251,23 @@ func TestAJobWithNoAccountsIsAnErrorAndAnOldTrialIsNoOutage(t *testing.T) {
 	w.contains(w.run(2, "reconcile", "payments").output(), "names no account")
 	w.awaitAlerts("run_missing")
 }
+
+func TestAWrongMappingIsCaughtAndTheDigestWaitsForItsRepair(t *testing.T) {
+	mapped := func(kinds string) string {
+		return strings.Replace(plainCSV, `date = "at" }`, `kind = "Type" }`+kinds, 1)
+	}
+	w := newWorld(t).payments(mapped(""))
+	w.pay("acct_1", "ch_1", "charge", 100, "usd", midnight(day(-1)))
+	w.contains(w.run(0, "nightjar", "doctor").output(), "warn  payments", "waiting for the file")
+	w.write("in/acct_1/"+day(-1)+".csv", "id,ref,Type,amount,currency\nt1,ch_1,Payment,1.00,usd\n")
+	w.contains(w.run(3, "nightjar", "doctor").output(), "no row would be compared", "provider.kinds")
+	w.contains(w.run(3, "reconcile", "payments").output(), "provider.kinds")
+	w.contains(w.run(3, "nightjar", "runs", "resume", "payments").output(), "runs resume payments:"+day(-1)+":acct_1")
+
+	w.payments(mapped(`, kinds = { Payment = "charge" }`))
+	w.run(0, "nightjar", "runs", "resume", "payments:"+day(-1)+":acct_1")
+	digest := w.only("ops@example.com")
+	w.contains(digest.subject+digest.text, "no differences", "1 record matched")
+	w.sql("UPDATE payments SET kind = 'payment'")
+	w.contains(w.run(3, "nightjar", "doctor").output(), "reconcile.payments.internal: row 1")
+}

@@ -250,3 +250,20 @@ func TestStagingReportsStayRedirected(t *testing.T) {
 	w.run(0, "delivery-worker", "--until-idle")
 	w.only("staging@example.com")
 }
+
+func TestMistypedNamesAndLoginsAreNoGoodNews(t *testing.T) {
+	w := newWorld(t).withBroker().items(1, "", "")
+	for _, command := range [][]string{{"differences"}, {"runs", "list"}, {"deliveries", "list"}, {"deliveries", "retry"}, {"deliveries", "cancel"}} {
+		w.contains(w.run(2, "nightjar", append(command, "--job", "itmes")...).output(), "[cleanup.items]")
+	}
+	w.sql(`CREATE SCHEMA crm; CREATE TABLE crm."Exports" (id int PRIMARY KEY)`)
+	w.contains(w.run(2, "nightjar", "init", "--table", "exports").output(), `'crm."Exports"'`)
+	w.contains(w.run(0, "nightjar", "init", "--table", `crm."Exports"`).output(), `table = 'crm."Exports"'`)
+
+	w.env["NIGHTJAR_AMQP_URL"] = strings.Replace(w.env["NIGHTJAR_AMQP_URL"], w.broker.Password, "wrong", 1)
+	w.contains(w.run(2, "delivery-worker", "--until-idle").output(), "NIGHTJAR_AMQP_URL")
+	w.env["NIGHTJAR_DATABASE_URL"] = strings.Replace(w.env["NIGHTJAR_DATABASE_URL"], w.pg.Password, "wrong", 1)
+	refusal := w.run(2, "nightjar", "status").output()
+	w.contains(refusal, "NIGHTJAR_DATABASE_URL", "password authentication failed")
+	w.lacks(refusal, "TLS")
+}

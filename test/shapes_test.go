@@ -197,7 +197,7 @@ func TestMessyRecipients(t *testing.T) {
 	equal(w, "name", w.only("zoe@xn--bcher-kva.example").name, "Müller, Zoë")
 	equal(w, "name", w.only("two@customer.example").name, "Two")
 	w.contains(strings.ReplaceAll(w.only("ops@example.com").text, "\r\n  - ", " "),
-		"5 accounts with no usable recipient: (no account) 1 4 5 6", "4 accounts with a recipient that is not an address: 1 2 4 5")
+		"5 accounts with no usable recipient: (no account) 1 4 5 6", "1 account with a recipient that is not an address: 2")
 }
 
 func TestEmptyReportsOwnTemplatesAndRedirection(t *testing.T) {

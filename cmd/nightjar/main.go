@@ -23,5 +23,6 @@ type flags struct {
 }
 
 func main() {
-	app.Main("nightjar", "Nightly jobs on your own PostgreSQL, with proof that each night finished.", &flags{})
+	app.Main("nightjar", "Nightly jobs on your own PostgreSQL, with proof that each night finished.\n\n"+
+		"The work itself is done by programs of their own: clock, cleanup, reconcile and delivery-worker.", &flags{})
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.uber.org/zap"
 
@@ -74,6 +76,9 @@ func (a *App) Connect(ctx context.Context) (err error) {
 	if err = a.Pool.Ping(ctx); err == nil {
 		return nil
 	}
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		err = refusal // The rest is about tries that came before, such as with TLS.
+	}
 	if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound || !postgres.Transient(err) {
 		return exit.Setting(postgres.URLSetting, "%w", err)
 	}
@@ -86,6 +91,19 @@ func (a *App) Start(ctx context.Context) error {
 		return err
 	}
 	return a.attach(ctx)
+}
+
+// StartFor is Start for a command that may be narrowed to a job. A name that the database has never seen is refused,
+// since an empty answer would read as good news.
+func (a *App) StartFor(ctx context.Context, job string) error {
+	if err := a.Start(ctx); err != nil || job == "" {
+		return err
+	}
+	_, err := run.New(a.Pool).JobStatus(ctx, job)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return a.Config.NoSuchJob(job)
+	}
+	return err
 }
 
 func (a *App) attach(ctx context.Context) error {

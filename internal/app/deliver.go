@@ -42,6 +42,11 @@ func (a *App) Work(ctx context.Context, untilIdle bool, listen string) error {
 	if err := a.NeedTransport(); err != nil {
 		return err
 	}
+	if untilIdle { // A worker that stays can outwait a login that is being changed.
+		if err := a.checkBroker(ctx); err != nil {
+			return err
+		}
+	}
 	if ok, err := a.await(ctx); !ok {
 		return err
 	}

@@ -45,6 +45,13 @@ func (a *App) checkOutlet(ctx context.Context) error {
 	if a.Broker == nil {
 		return a.NeedTransport()
 	}
+	return a.checkBroker(ctx)
+}
+
+func (a *App) checkBroker(ctx context.Context) error {
+	if a.Broker == nil {
+		return nil
+	}
 	if err := a.Broker.Check(ctx); exit.CodeOf(err) == exit.BadUsage {
 		return err
 	}

@@ -3,8 +3,8 @@ package cleanup
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -62,8 +62,7 @@ func inspect(ctx context.Context, tx pgx.Tx, setting, name string) (*table, erro
 		name).Scan(&t.oid, &t.root, &t.name, &problem)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
-		return nil, exit.Setting(setting, `there is no table %s on the search path; names are read as in SQL, `+
-			`so write a schema or capitals as 'app."MyTable"'`, name)
+		return nil, noSuchTable(ctx, tx, setting, name)
 	case err != nil:
 		return nil, postgres.Blame(setting, err)
 	case problem != "":
@@ -81,6 +80,15 @@ func inspect(ctx context.Context, tx pgx.Tx, setting, name string) (*table, erro
 		return nil, exit.Setting(setting, "%s has no primary key, which is how its rows are told apart", t.name)
 	}
 	return t, t.follow(ctx, tx, t.oid, nil)
+}
+
+// noSuchTable names a table that differs only in its schema or its capitals, if there is one.
+func noSuchTable(ctx context.Context, tx pgx.Tx, setting, name string) error {
+	like := `app."MyTable"`
+	_ = tx.QueryRow(ctx, `SELECT oid::regclass::text FROM pg_class
+		WHERE relkind IN ('r', 'p') AND lower(relname) = lower((SELECT part FROM unnest(parse_ident($1)) WITH ORDINALITY p (part, n) ORDER BY n DESC LIMIT 1))
+			AND relnamespace IS DISTINCT FROM to_regnamespace('nightjar')`, name).Scan(&like) // The example serves otherwise.
+	return exit.Setting(setting, "there is no table %s on the search path; names are read as in SQL, so write a schema or capitals as '%s'", name, like)
 }
 
 // follow collects the foreign keys into parent or its partitions, and goes on down each cascade that is new.
@@ -157,10 +165,18 @@ func (b *Bound) checkCascades(ctx context.Context, tx pgx.Tx) error {
 	return nil
 }
 
+// tomlText quotes text, without backslashes where that can be done.
+func tomlText(text string) string {
+	if strings.Contains(text, `"`) && !strings.Contains(text, "'") && strconv.CanBackquote(text) {
+		return "'" + text + "'"
+	}
+	return strconv.Quote(text)
+}
+
 func tomlList(names []string) string {
 	quoted := make([]string, len(names))
 	for i, name := range names {
-		quoted[i] = fmt.Sprintf("%q", name)
+		quoted[i] = tomlText(name)
 	}
 	return "[" + strings.Join(quoted, ", ") + "]"
 }

@@ -48,7 +48,7 @@ func Draft(ctx context.Context, pool *pgxpool.Pool, name string) (string, error)
 		if value == "" {
 			setting, value = "# "+setting, example
 		}
-		line("\n# %s\n%s = %q", comment, setting, value)
+		line("\n# %s\n%s = %s", comment, setting, tomlText(value))
 	}
 	err := postgres.Tx(ctx, pool, postgres.Limits{ReadOnly: true}, func(tx pgx.Tx) error {
 		t, err := inspect(ctx, tx, "--table", name)
@@ -66,7 +66,7 @@ func Draft(ctx context.Context, pool *pgxpool.Pool, name string) (string, error)
 		line("# A draft from the catalog. Check each guess, then see what it would do: cleanup %s --dry-run\n", job)
 		line("# Without this table nothing is emailed.\n# [mail]\n# from = \"Cleanup <cleanup@example.com>\"\n# operators = [\"ops@example.com\"]\n")
 		line("[cleanup.%s]\nschedule = \"0 2 * * *\"\ntimezone = \"UTC\"", job)
-		line("table = %q  # its key is (%s)", t.name, statements{Bound: &Bound{table: t}}.eachKey(func(_ int, c column) string {
+		line("table = %s  # its key is (%s)", tomlText(t.name), statements{Bound: &Bound{table: t}}.eachKey(func(_ int, c column) string {
 			return c.Name + " " + c.Type
 		}))
 		where := when + " < @cutoff"

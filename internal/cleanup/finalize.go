@@ -96,6 +96,10 @@ const reportRows = `
 	FROM nightjar_recipients t LEFT JOIN nightjar_results r USING (account)
 	WHERE t.address <> '' AND (r.removed > 0 OR r.expiring > 0 OR $1)`
 
+const unreachable = `
+	SELECT account FROM nightjar_results r WHERE (removed > 0 OR expiring > 0)
+	AND NOT EXISTS (SELECT FROM nightjar_recipients t WHERE t.account = r.account AND t.address <> '')`
+
 // reportToAccounts enqueues the accounts' reports and adds what operators should know of the accounts to summary.
 func (b *Bound) reportToAccounts(ctx context.Context, tx pgx.Tx, r run.Run, summary *report.Summary) (run.Counts, error) {
 	if _, err := tx.Exec(ctx, fmt.Sprintf(sumUp, r.ID, report.MaxLabels, r.Cancelling)); err != nil {
@@ -120,14 +124,12 @@ func (b *Bound) reportToAccounts(ctx context.Context, tx pgx.Tx, r run.Run, summ
 		return nil, err
 	}
 	summary.Figures = append(summary.Figures, report.Figure{Name: "Reports to send", Count: reports})
-	if summary.Unreachable, err = listAccounts(ctx, tx, `
-		SELECT account FROM nightjar_results r WHERE (removed > 0 OR expiring > 0)
-		AND NOT EXISTS (SELECT FROM nightjar_recipients t WHERE t.account = r.account AND t.address <> '')`); err != nil {
+	if summary.Unreachable, err = listAccounts(ctx, tx, unreachable); err != nil {
 		return nil, err
 	}
 	summary.Unusable, err = listAccounts(ctx, tx, `
 		SELECT account FROM nightjar_recipients t LEFT JOIN nightjar_results r USING (account)
-		WHERE t.address = '' AND (r.removed > 0 OR r.expiring > 0 OR $1)`, everyone)
+		WHERE t.address = '' AND (r.removed > 0 OR r.expiring > 0 OR $1) EXCEPT `+unreachable, everyone)
 	return run.Counts{countAccounts: accounts, countUnreachable: summary.Unreachable.Count}, err
 }
 

@@ -69,7 +69,9 @@ func TestErrorsNameTheSettingAndTheCause(t *testing.T) {
 	for _, c := range [][3]string{
 		{job, job + "wher = 'x'\n", "line 5: cleanup.rows.wher: unknown setting"},
 		{job, job + "lease = 30\n", `line 5: cleanup.rows.lease: "30" is not a duration`},
-		{job, job + "batch_size = '5'\n", "line 5: cleanup.rows.batch_size: this setting does not take a value of type string"},
+		{job, job + "batch_size = '5'\n", "line 5: cleanup.rows.batch_size: this setting does not take a value of type string; it takes a whole number"},
+		{mail, mail + "operators = 'a@example.com'\n", `it takes a list, as in ["a", "b"]`},
+		{job, job + `label = ""Name""` + "\n", "if the text has double quotes in it"},
 		{job, job + "batch_size = 100001\n", "cleanup.rows.batch_size: must be from 1 to 100000"},
 		{job, job + "workers = 17\n", "cleanup.rows.workers: must be from 1 to 16"},
 		{job, job + "max_percent = nan\n", "cleanup.rows.max_percent"},

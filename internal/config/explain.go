@@ -14,13 +14,20 @@ var (
 	tableName   = regexp.MustCompile(`^\s*\[([\w."-]+)\]`)
 	unquoted    = regexp.MustCompile(`=\s*[\w+-]`)
 	wrongType   = regexp.MustCompile(`cannot (?:decode|store) (?:TOML |an? )?([a-z ]+?) in.*`)
+	goType      = regexp.MustCompile(` (\[\]|int|float|bool|string)\S*$`)
 )
+
+// takes words the start of a Go type's name.
+var takes = map[string]string{
+	"[]": `a list, as in ["a", "b"]`, "int": "a whole number without quotes", "float": "a number without quotes",
+	"bool": "true or false", "string": "text in quotes",
+}
 
 // explain puts the line and the setting before a decoding error.
 func explain(text []byte, err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return fmt.Errorf("line %d: %s: unknown setting", line, strings.Join(unknown.Errors[0].Key(), "."))
+		return fmt.Errorf("line %d: %s: unknown setting; docs/configuration.md lists them", line, strings.Join(unknown.Errors[0].Key(), "."))
 	}
 	lines := strings.Split(string(text), "\n")
 	line := lineOf(lines, err)
@@ -33,6 +40,11 @@ func explain(text []byte, err error) error {
 		}
 	}
 	cause := wrongType.ReplaceAllString(strings.TrimPrefix(err.Error(), "toml: "), "this setting does not take a value of type $1")
+	if match := goType.FindStringSubmatch(err.Error()); match != nil && wrongType.MatchString(err.Error()) {
+		cause += "; it takes " + takes[match[1]]
+	} else if strings.HasPrefix(cause, "expected newline") {
+		cause += "; if the text has double quotes in it, put it between ''' and '''"
+	}
 	return fmt.Errorf("line %d: %s", line, strings.TrimPrefix(strings.Trim(table+"."+setting, ".")+": "+cause, ": "))
 }
 

@@ -179,6 +179,11 @@ func (q *Queries) deliveryFind(ctx context.Context, arg deliveryFindParams) ([]d
 }
 
 const deliveryRevive = `-- name: deliveryRevive :many
+WITH earlier AS (
+    INSERT INTO nightjar.attempts (delivery_id, at, holder, class, reply)
+    SELECT s.id, s.settled_at, '', s.class, s.receipt FROM nightjar.deliveries s JOIN nightjar.reports k ON k.delivery_id = s.id
+    WHERE s.id = ANY($1::bigint[]) AND s.state = 'sent' AND s.state = ANY($2::text[])
+)
 UPDATE nightjar.deliveries d SET state = 'pending', settled_at = NULL, attempts = 0, tries = 0, sweeps = 0, swept_at = NULL,
     ready_at = statement_timestamp(), due_at = statement_timestamp(), receipt = '',
     resent = d.resent + (d.state = 'uncertain')::integer, generation = d.generation + (d.state = 'sent')::integer
@@ -199,7 +204,8 @@ type deliveryReviveRow struct {
 	DueAt     time.Time `json:"due_at"`
 }
 
-// A sent report gets a new generation, and so a new idempotency key, or the provider would drop it as a repeat.
+// A sent report gets a new generation, and so a new idempotency key, or the provider would drop it as a repeat. Its
+// earlier sending goes into its story.
 func (q *Queries) deliveryRevive(ctx context.Context, arg deliveryReviveParams) ([]deliveryReviveRow, error) {
 	rows, err := q.db.Query(ctx, deliveryRevive, arg.Ids, arg.States)
 	if err != nil {

@@ -62,6 +62,7 @@ func (*Command) Run(ctx context.Context) error {
 	}
 	fmt.Println("\nPress Ctrl-C to stop everything.")
 	<-ctx.Done()
+	fmt.Printf("\nStopping. The config and the logs stay in %s.\n", d.dir)
 	return nil
 }
 

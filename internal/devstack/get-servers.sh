@@ -3,6 +3,7 @@
 # With --find it installs nothing. NIGHTJAR_SERVERS=conda or =system insists on one source.
 set -eu
 source=${NIGHTJAR_SERVERS:-any}
+case $source in any | conda | system) ;; *) echo "NIGHTJAR_SERVERS is conda or system, or is left unset." >&2; exit 2 ;; esac
 
 # PostgreSQL refuses to run as root, and the user that stands in for root cannot read root's home.
 if [ "$(id -u)" = 0 ]; then prefix=/opt/nightjar-servers; else prefix=${XDG_CACHE_HOME:-$HOME/.cache}/nightjar-servers; fi

@@ -40,7 +40,7 @@ type deliveriesList struct {
 }
 
 func (c *deliveriesList) Run(ctx context.Context, a *app.App) error {
-	if err := a.Start(ctx); err != nil {
+	if err := a.StartFor(ctx, c.Job); err != nil {
 		return err
 	}
 	entries, err := delivery.Find(ctx, a.Pool, c.with(nil), int(c.Limit))
@@ -90,7 +90,7 @@ func (c *deliveriesShow) Run(ctx context.Context, a *app.App) error {
 		s.row("State", fmt.Sprintf("%s, with %s spent and %d resent", d.State, report.Count(int64(d.Attempts), "attempt"), d.Resent))
 		s.line("")
 		for _, try := range d.History {
-			s.row(at(&try.At), try.Class, try.Reply+" ("+try.Holder+")")
+			s.row(at(&try.At), try.Class, try.Reply, try.Holder)
 		}
 		switch {
 		case d.Claimed:
@@ -113,7 +113,7 @@ func (c selection) change(ctx context.Context, a *app.App, did, hint string, app
 	if len(c.IDs)+len(c.State) == 0 && c.Job+c.Account+string(c.Date) == "" {
 		return exit.BadUsage.Errorf("name the deliveries by id, or with --job, --date, --account or --state")
 	}
-	if err := a.Start(ctx); err != nil {
+	if err := a.StartFor(ctx, c.Job); err != nil {
 		return err
 	}
 	n, err := apply(c.with(c.IDs))
@@ -124,7 +124,7 @@ func (c selection) change(ctx context.Context, a *app.App, did, hint string, app
 	if err := run.Revisit(ctx, a.Pool, a.Log); err != nil || n >= len(c.IDs) && (n > 0 || !slices.Contains(c.State, delivery.Sent)) {
 		return err
 	}
-	return exit.BadUsage.Errorf("not all were %s: %s", did, hint)
+	return exit.BadUsage.Errorf("not all were %s: check the ids with `nightjar deliveries show`; %s", did, hint)
 }
 
 type deliveriesRetry struct {
@@ -133,13 +133,17 @@ type deliveriesRetry struct {
 }
 
 func (c *deliveriesRetry) Run(ctx context.Context, a *app.App) error {
-	return c.change(ctx, a, "queued again", "a sent report needs --resend, and one that is pruned or being sent cannot be retried",
+	err := c.change(ctx, a, "queued again", "a sent report needs --resend, and one that is pruned or being sent cannot be retried",
 		func(f delivery.Filter) (int, error) { return a.Ledger().Retry(ctx, f, c.Resend) })
+	if err == nil && a.Broker == nil {
+		fmt.Println("Without a broker, the next `clock` tick or launch of the job sends what is queued.")
+	}
+	return err
 }
 
 type deliveriesCancel struct{ selection }
 
 func (c *deliveriesCancel) Run(ctx context.Context, a *app.App) error {
-	return c.change(ctx, a, "cancelled", "a report that is sent or being sent cannot be",
+	return c.change(ctx, a, "cancelled", "a report that is sent or being sent cannot be cancelled",
 		func(f delivery.Filter) (int, error) { return a.Ledger().Cancel(ctx, f) })
 }

@@ -35,10 +35,11 @@ type differencesList struct {
 }
 
 func (c *differencesList) Run(ctx context.Context, a *app.App) (err error) {
-	if err := a.Start(ctx); err != nil {
+	if err := a.StartFor(ctx, c.Job); err != nil {
 		return err
 	}
-	all := reconcile.Differences(ctx, a.Pool, reconcile.Filter{Status: c.Status, Job: c.Job, Account: c.Account, Date: c.Date})
+	filter := reconcile.Filter{Status: c.Status, Job: c.Job, Account: c.Account, Date: c.Date}
+	all := reconcile.Differences(ctx, a.Pool, filter)
 	if c.CSV {
 		return reconcile.WriteCSV(os.Stdout, all)
 	} else if c.JSON {
@@ -53,18 +54,28 @@ func (c *differencesList) Run(ctx context.Context, a *app.App) (err error) {
 			break
 		}
 	}
+	waiting := false
+	if filter.Status = reconcile.Waiting; c.Status == reconcile.Open {
+		for _, err := range reconcile.Differences(ctx, a.Pool, filter) {
+			waiting = err == nil
+			break
+		}
+	}
 	return show(Format{}, shown, func(s *screen) {
 		if len(shown) == 0 {
 			s.line("No %s differences.", c.Status)
-			return
+		} else {
+			s.row("ID", "TYPE", "ACCOUNT", "DATE", "KIND", "REFERENCE", "PROVIDER", "INTERNAL", "")
 		}
-		s.row("ID", "TYPE", "ACCOUNT", "DATE", "KIND", "REFERENCE", "PROVIDER", "INTERNAL", "")
 		for _, d := range shown {
 			s.row(d.ID, d.Type, d.Account, d.Date, d.Kind, d.Reference, d.ProviderAmount+" "+d.ProviderCurrency,
 				d.InternalAmount+" "+d.InternalCurrency, strings.TrimPrefix(d.ResolvedBy+": "+d.Resolution, ": "))
 		}
 		if len(shown) == shownDifferences {
 			s.line("There may be more; --csv and --json print all.")
+		}
+		if waiting {
+			s.line("Some records are still within their grace; --status waiting lists them.")
 		}
 	})
 }

@@ -51,7 +51,11 @@ func (d *Doctor) Run(ctx context.Context, a *app.App) error {
 		return err
 	}
 	c := &checkup{App: a}
-	c.say("ok", "config", a.ConfigPath+" has "+report.Count(int64(len(a.Config.Jobs)), "job"), "")
+	if jobs := int64(len(a.Config.Jobs)); jobs == 0 {
+		c.say("warn", "config", a.ConfigPath+" has no job", "`nightjar init --table TABLE` drafts one.")
+	} else {
+		c.say("ok", "config", a.ConfigPath+" has "+report.Count(jobs, "job"), "")
+	}
 	if c.check("database", a.Connect(ctx), "connected", "") {
 		c.schema(ctx)
 		for _, job := range a.Config.Jobs {
@@ -61,7 +65,8 @@ func (d *Doctor) Run(ctx context.Context, a *app.App) error {
 	if a.Broker == nil {
 		c.say("ok", "broker", broker.URLSetting+" is not set, so runners send their own reports", "")
 	} else {
-		c.check("broker", a.Broker.Check(ctx), "connected, and "+broker.Queue+" is declared", "Check the URL, and the user's permissions on ^nightjar.")
+		c.check("broker", a.Broker.Check(ctx), "connected, and "+broker.Queue+" is declared",
+			"Check the URL, that its virtual host exists, and that its user may configure, write and read names that start with nightjar.")
 	}
 	c.mail(ctx, d.SendTest)
 	if c.problems > 0 {
@@ -106,7 +111,11 @@ func (c *checkup) job(ctx context.Context, spec run.Spec) {
 		}
 		_, err = job.Bind(ctx, c.Pool)
 	} else if err == nil {
-		_, err = c.Config.Reconciles[spec.Name].Bind(ctx, c.Pool)
+		err = c.Config.Reconciles[spec.Name].Rehearse(ctx, c.Pool, now)
+	}
+	if exit.CodeOf(err) == exit.Unfinished {
+		c.say("warn", spec.Name, err.Error(), "")
+		return
 	}
 	c.check(spec.Name, err, "its SQL works; it next runs at "+moment(new(spec.At(spec.Next(now))), spec.Zone), "")
 }

@@ -67,6 +67,7 @@ func (c *Reconcile) Run(ctx context.Context, a *app.App) error {
 func tell(ctx context.Context, a *app.App, f Format, keys ...string) {
 	ctx, cancel := postgres.Afterwards(ctx)
 	defer cancel()
+	_ = a.Log.Sync() // Folded events come before the result.
 	runs, err := a.Monitor().Named(ctx, keys...)
 	if err != nil {
 		return

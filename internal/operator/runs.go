@@ -32,7 +32,7 @@ type runsList struct {
 }
 
 func (c *runsList) Run(ctx context.Context, a *app.App) error {
-	if err := a.Start(ctx); err != nil {
+	if err := a.StartFor(ctx, c.Job); err != nil {
 		return err
 	}
 	runs, err := a.Monitor().Runs(ctx, c.Job, c.Account, int(c.Limit))
@@ -134,13 +134,22 @@ func (c *runsResume) Run(ctx context.Context, a *app.App) error {
 		return err
 	}
 	if slices.Contains(a.Config.Names(), c.Key) {
-		if err := run.New(a.Pool).PauseJob(ctx, run.PauseJobParams{Name: c.Key}); err != nil {
-			return err
-		}
-		fmt.Printf("%s goes on at its next launch. A held run is resumed by its key.\n", c.Key)
-		return nil
+		return unpause(ctx, run.New(a.Pool), c.Key)
 	}
 	return runKey(*c).settle(ctx, a, true, func(spec run.Spec, r run.Run) error { return run.Reopen(ctx, a.Pool, spec, r) })
+}
+
+// unpause approves no held run; that takes the run's own key.
+func unpause(ctx context.Context, q *run.Queries, job string) error {
+	if err := q.PauseJob(ctx, run.PauseJobParams{Name: job}); err != nil {
+		return err
+	}
+	fmt.Printf("%s is not paused, and goes on at its next launch.\n", job)
+	runs, err := q.RunsUnfinalized(ctx, job)
+	if at := slices.IndexFunc(runs, func(r run.Run) bool { return r.State == run.Held }); at >= 0 {
+		return runs[at].HeldError()
+	}
+	return err
 }
 
 type runsCancel struct{ runKey }

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -86,6 +87,28 @@ func (j *Job) readAccounts(ctx context.Context, pool *pgxpool.Pool) ([]string, e
 
 func (j *Job) limits(readOnly bool) postgres.Limits {
 	return postgres.Limits{Statement: max(j.Deadline.Duration, time.Hour), Silence: j.Lease.Duration / 2, ReadOnly: readOnly}
+}
+
+// Rehearse reads the first account's latest night, as far as that takes no provider, and stores nothing. A file that
+// has not arrived gives an error with the code exit.Unfinished.
+func (j *Job) Rehearse(ctx context.Context, pool *pgxpool.Pool, now time.Time) error {
+	b, err := j.Bind(ctx, pool)
+	if err != nil {
+		return err
+	}
+	r, discard := run.Run{Account: b.accounts[0], Date: j.Latest(now).Add(-1)}, func(*record) error { return nil }
+	r.Key = run.Key(j.spec.Name, r.Date, r.Account)
+	if r.WindowStart, r.WindowEnd = j.Zone.Day(r.Date); !j.Internal.Empty() {
+		err = b.scanInternal(ctx, r, discard)
+	}
+	if err != nil || j.Provider.Type != CSV {
+		return err
+	}
+	files, err := j.files(ctx, r)
+	for _, file := range files {
+		err = errors.Join(err, j.scanFile(file, r.WindowStart, discard))
+	}
+	return err
 }
 
 // Work does one page.

@@ -85,9 +85,10 @@ func (j *Job) scanFile(path string, night time.Time, each func(*record) error) e
 	if err != nil {
 		return faulty("%s: %w", path, err)
 	}
+	var rows, compared int
 	for s.undated = night; ; {
 		if s.row, err = s.next(); errors.Is(err, io.EOF) {
-			return nil
+			break
 		} else if err != nil {
 			return faulty("%s: %w", path, err)
 		}
@@ -99,10 +100,18 @@ func (j *Job) scanFile(path string, night time.Time, each func(*record) error) e
 			line, _ := s.reader.FieldPos(0)
 			return faulty("%s, line %d, %w", path, line, err)
 		}
+		if rows++; r.kind.compared() {
+			compared++
+		}
 		if err := each(&r); err != nil {
 			return err
 		}
 	}
+	// With the provider's own words for its kinds, every row would be totalled and none matched.
+	if p := j.Provider; rows > 0 && compared == 0 && p.Preset == "" && len(p.Kinds) == 0 {
+		return faulty("%s: no row would be compared, since column %q holds none of %s; map its values with provider.kinds", path, p.Columns.Kind, comparedKinds)
+	}
+	return nil
 }
 
 func filled(cell string) bool { return strings.TrimSpace(cell) != "" }

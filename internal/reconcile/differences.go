@@ -101,7 +101,7 @@ func Resolve(ctx context.Context, pool *pgxpool.Pool, ids []int64, who, why stri
 		resolved, err := New(tx).differenceResolve(ctx, differenceResolveParams{Ids: ids, Who: who, Why: why})
 		for _, id := range ids {
 			if err == nil && !slices.Contains(resolved, id) {
-				return exit.BadUsage.Errorf("%d is not an unresolved difference; `nightjar differences` lists them", id)
+				return exit.BadUsage.Errorf("%d is not an unresolved difference, so none was resolved; `nightjar differences` lists them", id)
 			}
 		}
 		return err

@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -68,8 +69,9 @@ func (j *Job) DigestsDue(ctx context.Context, db *pgxpool.Pool) (due []schedule.
 }
 
 // night returns a date's runs if the night is over: every account's run has ended or is held, or the deadline has
-// passed. Otherwise it returns nil. It also waits for later nights that are open, since they may bring the partners of
-// records that the digest would call differences.
+// passed. Otherwise it returns nil. If all are held there are no figures yet, so the one digest is saved for when they
+// are resumed. It also waits for later nights that are open, since they may bring the partners of records that the
+// digest would call differences.
 func (j *Job) night(ctx context.Context, db run.DBTX, date schedule.Date, accounts []string) ([]run.Run, error) {
 	runs, err := run.New(db).RunsOnDate(ctx, run.RunsOnDateParams{Job: j.spec.Name, Date: date})
 	if err != nil {
@@ -80,7 +82,7 @@ func (j *Job) night(ctx context.Context, db run.DBTX, date schedule.Date, accoun
 		return nil, err
 	}
 	var due time.Time
-	waiting = waiting || len(withoutRun(accounts, runs)) > 0
+	waiting = waiting || len(withoutRun(accounts, runs)) > 0 || !slices.ContainsFunc(runs, func(r run.Run) bool { return r.State != run.Held })
 	for _, r := range runs {
 		waiting = waiting || r.State == run.Open
 		for _, start := range []time.Time{r.ScheduledAt, r.OpenedAt} {

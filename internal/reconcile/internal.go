@@ -29,39 +29,43 @@ func (j *Job) internalQuery(r run.Run) (query string, args []any) {
 	return query, args
 }
 
-// readInternal stages the application's side. The user's query runs in a read-only snapshot on a second connection.
+// readInternal stages the application's side.
 func (b *Bound) readInternal(ctx context.Context, task *run.Task) error {
-	query, args := b.internalQuery(task.Run)
+	writing := b.limits(false)
+	writing.Silence = writing.Statement // It is idle for as long as the query takes to give a row.
+	return task.Commit(ctx, writing, func(tx pgx.Tx) (run.Result, error) {
+		staged := newStage(tx, task.Run, internalSide)
+		if err := b.scanInternal(ctx, task.Run, func(r *record) error { return staged.add(ctx, r) }); err != nil {
+			return run.Result{}, err
+		}
+		return run.Result{}, staged.flush(ctx)
+	})
+}
+
+// scanInternal runs the user's query in a read-only snapshot, on a connection of its own.
+func (b *Bound) scanInternal(ctx context.Context, night run.Run, each func(*record) error) error {
+	query, args := b.internalQuery(night)
 	at := "NULL"
 	if b.timed {
 		at = "occurred_at"
 	}
 	query = "SELECT reference::text, kind::text, amount::numeric::text, currency::text, " + at + "::timestamptz FROM (" + query + ") AS internal"
-	writing := b.limits(false)
-	writing.Silence = writing.Statement // It is idle for as long as the query takes to give a row.
-	return task.Commit(ctx, writing, func(tx pgx.Tx) (run.Result, error) {
-		staged, n := newStage(tx, task.Run, internalSide), 0
-		err := postgres.Tx(ctx, b.pool, b.limits(true), func(snapshot pgx.Tx) error {
-			var at pgtype.Timestamptz
-			targets := []any{nil, nil, nil, nil, &at}
-			return postgres.Stream(ctx, snapshot, query, args, chunkSize, func(rows pgx.Rows) error {
-				n++
-				r, err := b.internalRecord(rows.RawValues())
-				if err != nil {
-					return faulty("%s: row %d: %w", b.spec.Setting("internal"), n, err)
-				}
-				if err := rows.Scan(targets...); err != nil {
-					return err
-				}
-				r.at = at.Time
-				return staged.add(ctx, &r)
-			}, func() error { return nil })
-		})
-		if err != nil {
-			return run.Result{}, postgres.Blame(b.spec.Setting("internal"), err)
-		}
-		return run.Result{}, staged.flush(ctx)
-	})
+	return postgres.Blame(b.spec.Setting("internal"), postgres.Tx(ctx, b.pool, b.limits(true), func(snapshot pgx.Tx) error {
+		var at pgtype.Timestamptz
+		targets, n := []any{nil, nil, nil, nil, &at}, 0
+		return postgres.Stream(ctx, snapshot, query, args, chunkSize, func(rows pgx.Rows) error {
+			n++
+			r, err := b.internalRecord(rows.RawValues())
+			if err != nil {
+				return faulty("%s: row %d: %w", b.spec.Setting("internal"), n, err)
+			}
+			if err := rows.Scan(targets...); err != nil {
+				return err
+			}
+			r.at = at.Time
+			return each(&r)
+		}, func() error { return nil })
+	}))
 }
 
 func (b *Bound) internalRecord(values [][]byte) (record, error) {

@@ -59,7 +59,8 @@ type Summary struct {
 	Figures []Figure `json:"figures"`
 	// Largest are the accounts that lost the most rows.
 	Largest []Figure `json:"largest"`
-	// Unreachable accounts had a report and no usable recipient; Unusable ones have a recipient that is no address.
+	// Unreachable accounts had a report and no usable recipient; Unusable ones are the others
+	// that have a recipient which is no address.
 	Unreachable Accounts `json:"unreachable"`
 	Unusable    Accounts `json:"unusable"`
 }

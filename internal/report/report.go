@@ -157,7 +157,7 @@ func Check(setting string, t Template) error {
 		}
 	}
 	if err != nil {
-		return exit.Setting(setting, "%w", err)
+		return exit.Setting(setting, "%w; docs/cleanup.md lists the fields", err)
 	}
 	return nil
 }

@@ -13,7 +13,13 @@ ORDER BY d.id DESC LIMIT @most::integer;
 SELECT at, holder, class, reply FROM nightjar.attempts WHERE delivery_id = @id ORDER BY at;
 
 -- name: deliveryRevive :many
--- A sent report gets a new generation, and so a new idempotency key, or the provider would drop it as a repeat.
+-- A sent report gets a new generation, and so a new idempotency key, or the provider would drop it as a repeat. Its
+-- earlier sending goes into its story.
+WITH earlier AS (
+    INSERT INTO nightjar.attempts (delivery_id, at, holder, class, reply)
+    SELECT s.id, s.settled_at, '', s.class, s.receipt FROM nightjar.deliveries s JOIN nightjar.reports k ON k.delivery_id = s.id
+    WHERE s.id = ANY(@ids::bigint[]) AND s.state = 'sent' AND s.state = ANY(@states::text[])
+)
 UPDATE nightjar.deliveries d SET state = 'pending', settled_at = NULL, attempts = 0, tries = 0, sweeps = 0, swept_at = NULL,
     ready_at = statement_timestamp(), due_at = statement_timestamp(), receipt = '',
     resent = d.resent + (d.state = 'uncertain')::integer, generation = d.generation + (d.state = 'sent')::integer
