@@ -81,6 +81,16 @@ func TestTheQueueIsPurgedDeletedOrUnbound(t *testing.T) {
 	})
 }
 
+func TestTheNightEndsThoughTheBrokerRefusesToHaveTheQueue(t *testing.T) {
+	w := newWorld(t).withBroker().items(50, "", "")
+	w.run(0, "cleanup", "items")
+	w.queueAPI(http.MethodPut, "vhost-limits/%s/max-queues", `{"value": 1}`)
+	w.queueAPI(http.MethodDelete, workQueue, "")
+	w.worker().awaitLog("refuses to declare the queue")
+	w.judgeExact(50)
+	w.contains(w.run(3, "nightjar", "doctor").output(), "refuses to declare the queue")
+}
+
 func TestAFullQueueOnlySlowsTheNight(t *testing.T) {
 	w := newWorld(t).withBroker().items(1500, "", "")
 	w.queueAPI(http.MethodPut, "policies/%s/small", `{"pattern": "^nightjar.deliveries$", "definition": {"max-length": 100}, "apply-to": "queues"}`)

@@ -21,6 +21,7 @@ import (
 
 	"github.com/nightjar-run/nightjar/deploy/rabbitmq"
 	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/outbox"
 )
 
 // URLSetting names the environment variable with the broker's nodes.
@@ -105,7 +106,7 @@ func (b *Broker) dial(ctx context.Context, role string, prepare func(*link) erro
 		b.next.CompareAndSwap(node, node+1)
 	}
 	if e, ok := errors.AsType[*amqp.Error](err); ok && e.Code == amqp.PreconditionFailed {
-		return nil, exit.Setting(URLSetting, "a queue exists with other settings; delete it, which loses nothing: %w", err)
+		return nil, exit.Setting(URLSetting, "%w; if a queue exists with other settings, delete it, which loses nothing", err)
 	}
 	return nil, fmt.Errorf("%s: %w", URLSetting, err)
 }
@@ -131,6 +132,9 @@ func (b *Broker) dialNode(ctx context.Context, url, role string, prepare func(*l
 	}
 	if err == nil {
 		err = l.declare()
+		if e, ok := errors.AsType[*amqp.Error](err); ok && e.Server {
+			err = fmt.Errorf("%w: %w", outbox.ErrNoQueue, err)
+		}
 	}
 	if err == nil && prepare != nil {
 		err = prepare(l)

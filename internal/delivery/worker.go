@@ -12,6 +12,7 @@ import (
 	"github.com/nightjar-run/nightjar/internal/backoff"
 	"github.com/nightjar-run/nightjar/internal/exit"
 	"github.com/nightjar-run/nightjar/internal/mail"
+	"github.com/nightjar-run/nightjar/internal/outbox"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 )
 
@@ -83,7 +84,7 @@ func (w *Worker) probe(ctx context.Context) *blocked {
 	return nil
 }
 
-// consume keeps the source connected until ctx ends.
+// consume keeps the source connected until ctx ends. While the broker refuses to have a queue, it reads the ledger.
 func (s *shift) consume(ctx context.Context) {
 	for delays := backoff.Reconnect(); ; {
 		began := time.Now()
@@ -92,6 +93,11 @@ func (s *shift) consume(ctx context.Context) {
 			return
 		}
 		s.Log.Warn("source_lost", zap.String("class", "source"), zap.Error(err))
+		if errors.Is(err, outbox.ErrNoQueue) {
+			meanwhile, stop := context.WithTimeout(ctx, 15*time.Second)
+			_ = Direct{DB: s.Pool}.Consume(meanwhile, s.tickets) // The ledger's goroutine reports the database's faults.
+			stop()
+		}
 		if time.Since(began) > 15*time.Second {
 			delays = backoff.Reconnect()
 		}

@@ -52,6 +52,10 @@ type Ticket struct {
 	Settle func(known bool)
 }
 
+// ErrNoQueue means that the broker answers and refuses to declare the queue. Unlike an outage, that may never end by
+// itself: a deletion that races with a declaration can leave RabbitMQ unable to use the queue's name again.
+var ErrNoQueue = errors.New("the broker refuses to declare the queue")
+
 // Entry asks for deliveries of one mailing to be published when they are due.
 type Entry struct {
 	Mailing    uuid.UUID
