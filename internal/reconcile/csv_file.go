@@ -130,7 +130,8 @@ func (j *Job) findHeader(file io.ReadSeeker) (*sheet, error) {
 		s.reader.TrimLeadingSpace = separator != '\t' && separator != ' '
 		for range headerWithin {
 			row, err := s.next()
-			if _, malformed := errors.AsType[*csv.ParseError](err); malformed {
+			// A file whose lines end in a bare CR reads as one row, which may well have every column.
+			if _, malformed := errors.AsType[*csv.ParseError](err); malformed || strings.Contains(strings.Join(row, ""), "\r") {
 				continue
 			} else if errors.Is(err, io.EOF) {
 				break
@@ -145,6 +146,9 @@ func (j *Job) findHeader(file io.ReadSeeker) (*sheet, error) {
 				closest = missing
 			}
 		}
+	}
+	if closest == nil {
+		return nil, errors.New("no row can be read; lines must end in LF or CRLF, and quotes must be closed")
 	}
 	return nil, fmt.Errorf("no header row has the columns %q; add them to the export, or name others in provider.columns", closest)
 }

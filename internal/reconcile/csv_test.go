@@ -74,6 +74,9 @@ func TestStripesReportAndDeclaredColumns(t *testing.T) {
 }
 
 func TestNothingIsGuessed(t *testing.T) {
+	if got := read(t, Provider{Preset: "adyen"}, strings.ReplaceAll(adyen, "\n", "\r")); !strings.Contains(got, "must end in LF or CRLF") {
+		t.Errorf("bare CR: got %q", got)
+	}
 	for _, c := range [][3]string{
 		{",100,", `,"1,000",`, `file.csv, line 2, column "Gross Credit (GC)": the amount's point or comma could be read two ways`},
 		{",100,", `,1,000.00,`, "line 2, column 15: the row has more cells"},
