@@ -67,11 +67,9 @@ func (b *Bound) readFile(ctx context.Context, task *run.Task) error {
 		return err
 	}
 	return task.Commit(ctx, b.limits(false), func(tx pgx.Tx) (run.Result, error) {
-		staged := newStage(tx, task.Run, providerSide)
-		if err := b.scanFile(path, task.Run.WindowStart, func(r *record) error { return staged.add(ctx, r) }); err != nil {
-			return run.Result{}, err
-		}
-		return run.Result{}, staged.flush(ctx)
+		return run.Result{}, stage(ctx, tx, task.Run, providerSide, func(each func(*record) error) error {
+			return b.scanFile(path, task.Run.WindowStart, each)
+		})
 	})
 }
 

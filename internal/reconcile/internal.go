@@ -34,11 +34,9 @@ func (b *Bound) readInternal(ctx context.Context, task *run.Task) error {
 	writing := b.limits(false)
 	writing.Silence = writing.Statement // It is idle for as long as the query takes to give a row.
 	return task.Commit(ctx, writing, func(tx pgx.Tx) (run.Result, error) {
-		staged := newStage(tx, task.Run, internalSide)
-		if err := b.scanInternal(ctx, task.Run, func(r *record) error { return staged.add(ctx, r) }); err != nil {
-			return run.Result{}, err
-		}
-		return run.Result{}, staged.flush(ctx)
+		return run.Result{}, stage(ctx, tx, task.Run, internalSide, func(each func(*record) error) error {
+			return b.scanInternal(ctx, task.Run, each)
+		})
 	})
 }
 

@@ -91,7 +91,7 @@ func (b *Bound) match(ctx context.Context, tx pgx.Tx, r run.Run) (run.Counts, er
 		return nil, err
 	}
 	// The planner takes every array for ten rows, and would choose accordingly.
-	if _, err := tx.Exec(ctx, "SET LOCAL work_mem = '24MB'; SET LOCAL enable_nestloop = off"); err != nil {
+	if _, err := tx.Exec(ctx, "SET LOCAL work_mem = '96MB'; SET LOCAL enable_nestloop = off"); err != nil {
 		return nil, err
 	}
 	var provider, internal, matched int64
