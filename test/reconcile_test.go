@@ -258,7 +258,7 @@ func TestAWrongMappingIsCaughtAndTheDigestWaitsForItsRepair(t *testing.T) {
 	}
 	w := newWorld(t).payments(mapped(""))
 	w.pay("acct_1", "ch_1", "charge", 100, "usd", midnight(day(-1)))
-	w.contains(w.run(0, "nightjar", "doctor").output(), "warn  payments", "waiting for the file")
+	w.contains(w.run(0, "nightjar", "doctor").output(), "warn  payments", "waiting for the file", "it next runs at")
 	w.write("in/acct_1/"+day(-1)+".csv", "id,ref,Type,amount,currency\nt1,ch_1,Payment,1.00,usd\n")
 	w.contains(w.run(3, "nightjar", "doctor").output(), "no row would be compared", "provider.kinds")
 	w.contains(w.run(3, "reconcile", "payments").output(), "provider.kinds")

@@ -113,11 +113,12 @@ func (c *checkup) job(ctx context.Context, spec run.Spec) {
 	} else if err == nil {
 		err = c.Config.Reconciles[spec.Name].Rehearse(ctx, c.Pool, now)
 	}
+	next := "; it next runs at " + moment(new(spec.At(spec.Next(now))), spec.Zone)
 	if exit.CodeOf(err) == exit.Unfinished {
-		c.say("warn", spec.Name, err.Error(), "")
+		c.say("warn", spec.Name, err.Error()+next, "")
 		return
 	}
-	c.check(spec.Name, err, "its SQL works; it next runs at "+moment(new(spec.At(spec.Next(now))), spec.Zone), "")
+	c.check(spec.Name, err, "its SQL works"+next, "")
 }
 
 func (c *checkup) mail(ctx context.Context, to mail.Address) {
