@@ -229,7 +229,7 @@ func TestALockedTableIsNoRowsFault(t *testing.T) {
 		return migration
 	}
 	beforeLaunch := lock()
-	w.contains(w.run(4, "cleanup", "items").output(), "is locked")
+	w.contains(w.run(4, "cleanup", "items").output(), "items or another of the job's tables is locked")
 	w.must(beforeLaunch.Rollback(t.Context()))
 
 	planning := w.gate("BEFORE INSERT ON nightjar.recipients FOR EACH STATEMENT")
@@ -237,7 +237,7 @@ func TestALockedTableIsNoRowsFault(t *testing.T) {
 	planning.await()
 	midRun := lock()
 	planning.open()
-	w.contains(runner.exits(4).output(), "is locked")
+	w.contains(runner.exits(4).output(), "items or another of the job's tables is locked")
 	w.must(midRun.Rollback(t.Context()))
 	w.run(0, "cleanup", "items")
 	w.judgeExact(20)

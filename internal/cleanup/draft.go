@@ -86,8 +86,8 @@ func Draft(ctx context.Context, pool *pgxpool.Pool, name string) (string, error)
 		for _, r := range t.references {
 			if r.via == nil && !r.changes() {
 				line("\n# Rows that %s refers to are kept, unless a `before` statement removes the references:", r.Child)
-				line("#   %q", fmt.Sprintf("DELETE FROM %s WHERE (%s) IN (SELECT %s FROM batch)",
-					r.Child, strings.Join(r.Columns, ", "), strings.Join(r.ParentColumns, ", ")))
+				line("#   %s", tomlText(fmt.Sprintf("DELETE FROM %s WHERE (%s) IN (SELECT %s FROM batch)",
+					r.Child, strings.Join(r.Columns, ", "), strings.Join(r.ParentColumns, ", "))))
 			}
 		}
 		return nil

@@ -22,7 +22,7 @@ type Filter struct {
 // Entry is a delivery as operators see it.
 type Entry = deliveryFindRow
 
-// Attempt is a try that did not send, or something that an operator did.
+// Attempt is a try that did not send, a sending before a resend, or something that an operator did.
 type Attempt = attemptListRow
 
 func (f Filter) params(most int) deliveryFindParams {

@@ -83,7 +83,8 @@ func (j *Job) scanFile(path string, night time.Time, each func(*record) error) e
 	if err != nil {
 		return faulty("%s: %w", path, err)
 	}
-	var rows, compared int
+	// With the provider's own words for its kinds, every row would be totalled and none matched.
+	empty, unmapped := true, j.Provider.Preset == "" && len(j.Provider.Kinds) == 0
 	for s.undated = night; ; {
 		if s.row, err = s.next(); errors.Is(err, io.EOF) {
 			break
@@ -98,16 +99,13 @@ func (j *Job) scanFile(path string, night time.Time, each func(*record) error) e
 			line, _ := s.reader.FieldPos(0)
 			return faulty("%s, line %d, %w", path, line, err)
 		}
-		if rows++; r.kind.compared() {
-			compared++
-		}
+		empty, unmapped = false, unmapped && !r.kind.compared()
 		if err := each(&r); err != nil {
 			return err
 		}
 	}
-	// With the provider's own words for its kinds, every row would be totalled and none matched.
-	if p := j.Provider; rows > 0 && compared == 0 && p.Preset == "" && len(p.Kinds) == 0 {
-		return faulty("%s: no row would be compared, since column %q holds none of %s; map its values with provider.kinds", path, p.Columns.Kind, comparedKinds)
+	if unmapped && !empty {
+		return faulty("%s: no row would be compared, since column %q holds none of %s; map its values with provider.kinds", path, j.Provider.Columns.Kind, comparedKinds)
 	}
 	return nil
 }

@@ -225,7 +225,7 @@ CREATE TABLE nightjar.reports (
     expiring_labels text[]
 );
 
--- Every try but the one that was sent, which the delivery itself describes, and what operators did.
+-- Every try but the latest that was sent, which the delivery itself describes, and what operators did.
 CREATE TABLE nightjar.attempts (
     delivery_id bigint NOT NULL,
     at          timestamptz NOT NULL DEFAULT clock_timestamp(),
