@@ -52,10 +52,10 @@ func TestPostgresCrashesAndRestarts(t *testing.T) {
 
 	w.pg.Crash()
 	worker := w.start("delivery-worker").awaitLog("database_away") // It starts before its database.
-	worker.signal(sigstop)
+	worker.freeze()
 	restart()
 	await, release := w.stallAt("dot", owner(200))
-	worker.signal(sigcont)
+	worker.wake()
 	await()
 	restart()
 	release()

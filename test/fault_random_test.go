@@ -74,9 +74,10 @@ func (c *chaos) replace(fault func(*process)) func() {
 // freeze stops a worker, and wakes the one before it, whose lease has usually run out by then.
 func (c *chaos) freeze(p *process) {
 	for _, earlier := range c.frozen {
-		earlier.signal(sigcont).signal(sigterm)
+		earlier.wake().signal(sigterm)
 	}
-	c.frozen = []*process{p.signal(sigstop)}
+	p.freeze()
+	c.frozen = []*process{p}
 }
 
 func TestRandomFaults(t *testing.T) {

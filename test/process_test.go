@@ -86,6 +86,18 @@ func (p *process) signal(s syscall.Signal) *process {
 
 func (p *process) kill() { p.signal(syscall.SIGKILL).wait() }
 
+// freeze stops the process and waits until all its threads stand still, which is some time after the signal.
+func (p *process) freeze() {
+	p.w.Helper()
+	p.signal(syscall.SIGSTOP)
+	p.w.await("the process is frozen", func() bool {
+		pid, _ := syscall.Wait4(p.cmd.Process.Pid, nil, syscall.WUNTRACED|syscall.WNOHANG, nil)
+		return pid > 0
+	})
+}
+
+func (p *process) wake() *process { return p.signal(syscall.SIGCONT) }
+
 // stop ends the process as a service manager would, which must go well.
 func (p *process) stop() {
 	p.w.Helper()
@@ -125,11 +137,7 @@ func (w *world) stopAll() {
 	w.lacks(logs, "DATA RACE", "panic:", "mail-password", w.pg.Password, sharedBroker.Password, "@customer.example", "-item-", "ch_", "sk_test")
 }
 
-const (
-	sigstop = syscall.SIGSTOP
-	sigcont = syscall.SIGCONT
-	sigterm = syscall.SIGTERM
-)
+const sigterm = syscall.SIGTERM
 
 func (p *process) done() bool {
 	select {

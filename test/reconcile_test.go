@@ -120,9 +120,9 @@ func TestStripeDifferencesAreFoundExactlyThroughFaults(t *testing.T) {
 	killed.kill()
 	frozen := w.start("reconcile", "payments", "--date", date)
 	w.await("another stalls", func() bool { return stalled.Load() == 2 })
-	frozen.signal(sigstop)
+	frozen.freeze()
 	w.run(0, "reconcile", "payments", "--date", date)
-	frozen.signal(sigcont).exits(0)
+	frozen.wake().exits(0)
 
 	equal(w, "differences", w.differences(), "ch_100 amount, ch_2000 currency, ch_7 duplicate, ch_first missing_internal, ch_last missing_internal, ch_ours missing_provider")
 	equal(w, "matched", w.latest().Matched, 3002)

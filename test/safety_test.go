@@ -159,11 +159,11 @@ func TestAFrozenRunnerStopsBlockingAndCannotCommit(t *testing.T) {
 	gate := w.gate("BEFORE DELETE ON items FOR EACH STATEMENT")
 	frozen := w.start("cleanup", "items")
 	gate.await()
-	frozen.signal(sigstop)
+	frozen.freeze()
 	gate.open()
 	w.sql("UPDATE items SET name = name") // This waits for the server to end the frozen transaction.
 	w.contains(w.run(0, "cleanup", "items").output(), "lease_expired")
-	frozen.signal(sigcont).exits(0)
+	frozen.wake().exits(0)
 	w.judgeExact(20)
 }
 
