@@ -271,3 +271,18 @@ func TestAWrongMappingIsCaughtAndTheDigestWaitsForItsRepair(t *testing.T) {
 	w.sql("UPDATE payments SET kind = 'payment'")
 	w.contains(w.run(3, "nightjar", "doctor").output(), "reconcile.payments.internal: row 1")
 }
+
+// A step that compared each difference with every other would take over an hour here.
+func TestANightOnWhichEverythingDiffersFinishes(t *testing.T) {
+	const records = 50_000
+	w, date := newWorld(t).payments(plainCSV), day(-2)
+	w.sql("INSERT INTO payments SELECT 'acct_1', 'ch_' || n, 'charge', 100, 'usd', $1 FROM generate_series(1, $2::integer) n", midnight(date), records)
+	file := []byte("id,ref,amount,currency,at\n")
+	for n := range records {
+		file = fmt.Appendf(file, "t%d,ch_%d,2.00,usd,%s\n", n, 2*n+2, date)
+	}
+	w.write("in/acct_1/"+date+".csv", string(file))
+	w.run(0, "reconcile", "payments", "--date", date)
+	w.expect("SELECT type, count(*) FROM nightjar.open_differences GROUP BY 1 ORDER BY 1", "amount 25000; missing_internal 25000; missing_provider 25000")
+	equal(w, "lines exported", strings.Count(w.run(0, "nightjar", "differences", "--csv").stdout.String(), "\n"), 75_001)
+}

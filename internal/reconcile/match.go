@@ -90,7 +90,8 @@ func (b *Bound) match(ctx context.Context, tx pgx.Tx, r run.Run) (run.Counts, er
 	if err := postgres.New(tx).LockName(ctx, fmt.Sprintf("match %s %s", r.Job, r.Account)); err != nil {
 		return nil, err
 	}
-	// The planner takes every array for ten rows, and would choose accordingly.
+	// The planner takes every array for ten rows and knows nothing of the differences just added. Its nested loops
+	// would take quadratic time.
 	if _, err := tx.Exec(ctx, "SET LOCAL work_mem = '96MB'; SET LOCAL enable_nestloop = off"); err != nil {
 		return nil, err
 	}
@@ -98,13 +99,13 @@ func (b *Bound) match(ctx context.Context, tx pgx.Tx, r run.Run) (run.Counts, er
 	if err := tx.QueryRow(ctx, match, r.ID, b.Grace.Duration).Scan(&provider, &internal, &matched); err != nil {
 		return nil, err
 	}
-	if _, err := tx.Exec(ctx, "SET LOCAL enable_nestloop = on"); err != nil {
-		return nil, err
-	}
 	late, err := New(tx).differencesClear(ctx, differencesClearParams{Job: r.Job, Account: r.Account})
 	if err != nil {
 		return nil, err
 	}
-	return run.Counts{countProvider: provider, countInternal: internal, run.Matched: matched + late},
-		New(tx).differencesClassify(ctx, differencesClassifyParams{Job: r.Job, Account: r.Account})
+	if err := New(tx).differencesClassify(ctx, differencesClassifyParams{Job: r.Job, Account: r.Account}); err != nil {
+		return nil, err
+	}
+	_, err = tx.Exec(ctx, "SET LOCAL enable_nestloop = on")
+	return run.Counts{countProvider: provider, countInternal: internal, run.Matched: matched + late}, err
 }

@@ -20,7 +20,8 @@ WITH pool AS (
     WINDOW same AS (PARTITION BY p.kind, p.reference, p.currency, p.amount)
 ), changed AS (
     UPDATE nightjar.differences d SET cleared_at = CASE WHEN pool.rank <= pool.pairs THEN now() END, repeated = pool.rank > pool.pairs
-    FROM pool WHERE d.id = pool.id AND pool.pairs > 0 RETURNING d.cleared_at
+    FROM pool WHERE d.id = pool.id AND pool.pairs > 0 AND d.job = @job AND d.account = @account AND d.cleared_at IS NULL
+    RETURNING d.cleared_at
 )
 SELECT (count(cleared_at) / 2)::bigint FROM changed;
 
@@ -43,4 +44,5 @@ WITH pool AS (
 )
 UPDATE nightjar.differences d SET partner_id = v.partner_id, type = v.type, listed_at = v.listed_at
 FROM verdict v
-WHERE d.id = v.id AND (d.partner_id, d.type, d.listed_at) IS DISTINCT FROM (v.partner_id, v.type, v.listed_at);
+WHERE d.id = v.id AND d.job = @job AND d.account = @account AND d.cleared_at IS NULL
+    AND (d.partner_id, d.type, d.listed_at) IS DISTINCT FROM (v.partner_id, v.type, v.listed_at);
