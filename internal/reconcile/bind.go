@@ -96,7 +96,7 @@ func (j *Job) Rehearse(ctx context.Context, pool *pgxpool.Pool, now time.Time) e
 	if err != nil {
 		return err
 	}
-	r, discard := run.Run{Account: b.accounts[0], Date: j.Latest(now).Add(-1)}, func(*record) error { return nil }
+	r, discard := run.Run{Account: b.accounts[0], Date: j.Latest(now).Add(-1)}, func(record) error { return nil }
 	r.Key = run.Key(j.spec.Name, r.Date, r.Account)
 	if r.WindowStart, r.WindowEnd = j.Zone.Day(r.Date); !j.Internal.Empty() {
 		err = b.scanInternal(ctx, r, discard)

@@ -67,13 +67,13 @@ func (b *Bound) readFile(ctx context.Context, task *run.Task) error {
 		return err
 	}
 	return task.Commit(ctx, b.limits(false), func(tx pgx.Tx) (run.Result, error) {
-		return run.Result{}, stage(ctx, tx, task.Run, providerSide, func(each func(*record) error) error {
+		return run.Result{}, stage(ctx, tx, task.Run, providerSide, func(each func(record) error) error {
 			return b.scanFile(path, task.Run.WindowStart, each)
 		})
 	})
 }
 
-func (j *Job) scanFile(path string, night time.Time, each func(*record) error) error {
+func (j *Job) scanFile(path string, night time.Time, each func(record) error) error {
 	file, err := os.Open(path) //nolint:gosec // The pattern is the operator's own.
 	if err != nil {
 		return faulty("%w", err)
@@ -100,7 +100,7 @@ func (j *Job) scanFile(path string, night time.Time, each func(*record) error) e
 			return faulty("%s, line %d, %w", path, line, err)
 		}
 		empty, unmapped = false, unmapped && !r.kind.compared()
-		if err := each(&r); err != nil {
+		if err := each(r); err != nil {
 			return err
 		}
 	}

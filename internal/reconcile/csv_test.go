@@ -20,7 +20,7 @@ func read(t *testing.T, p Provider, text string) string {
 	var lines []string
 	err := j.validateProvider()
 	if err == nil {
-		err = j.scanFile(p.Path, time.Time{}, func(r *record) error {
+		err = j.scanFile(p.Path, time.Time{}, func(r record) error {
 			lines = append(lines, fmt.Sprintln(r.kind, r.reference, r.currency, r.amount, r.settled, r.gross, r.fee, r.at.UTC().Format(time.RFC3339)))
 			return nil
 		})

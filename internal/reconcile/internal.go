@@ -34,14 +34,14 @@ func (b *Bound) readInternal(ctx context.Context, task *run.Task) error {
 	writing := b.limits(false)
 	writing.Silence = writing.Statement // It is idle for as long as the query takes to give a row.
 	return task.Commit(ctx, writing, func(tx pgx.Tx) (run.Result, error) {
-		return run.Result{}, stage(ctx, tx, task.Run, internalSide, func(each func(*record) error) error {
+		return run.Result{}, stage(ctx, tx, task.Run, internalSide, func(each func(record) error) error {
 			return b.scanInternal(ctx, task.Run, each)
 		})
 	})
 }
 
 // scanInternal runs the user's query in a read-only snapshot, on a connection of its own.
-func (b *Bound) scanInternal(ctx context.Context, night run.Run, each func(*record) error) error {
+func (b *Bound) scanInternal(ctx context.Context, night run.Run, each func(record) error) error {
 	query, args := b.internalQuery(night)
 	at := "NULL"
 	if b.timed {
@@ -61,7 +61,7 @@ func (b *Bound) scanInternal(ctx context.Context, night run.Run, each func(*reco
 				return err
 			}
 			r.at = at.Time
-			return each(&r)
+			return each(r)
 		}, func() error { return nil })
 	}))
 }
@@ -74,7 +74,8 @@ func (b *Bound) internalRecord(values [][]byte) (record, error) {
 	case !r.kind.compared():
 		return r, errors.New("the kind is none of " + comparedKinds)
 	}
-	return r, b.readMoney(&r, string(values[2]), string(values[3]))
+	err := b.readMoney(&r, string(values[2]), string(values[3]))
+	return r, err
 }
 
 // readMoney sets a record's currency and amount from a plain number in the job's units, and checks the record.

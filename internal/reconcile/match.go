@@ -34,10 +34,10 @@ const match = `
 			AND e.last_at >= (SELECT first_at FROM span) AND e.first_at <= (SELECT last_at FROM span)
 			AND (e.run_id = $1 OR (SELECT o.finalized_at FROM nightjar.runs o WHERE o.id = e.run_id) IS NOT NULL)
 	), suspects AS MATERIALIZED (
-		SELECT hash FROM (SELECT hashtextextended(unnest(ids) COLLATE "C", 0) AS hash FROM chunks ORDER BY 1) hashed GROUP BY 1 HAVING count(*) > 1
+		SELECT hash FROM (SELECT hashtextextended(unnest(ids COLLATE "C"), 0) AS hash FROM chunks ORDER BY 1) hashed GROUP BY 1 HAVING count(*) > 1
 	), read AS NOT MATERIALIZED (
-		SELECT run_id, unnest(ids) COLLATE "C" AS id, unnest(keys) COLLATE "C" AS key, unnest(amounts) AS amount,
-			unnest(lines) COLLATE "C" AS line, unnest(gross) AS gross, unnest(fees) AS fee
+		SELECT run_id, unnest(ids COLLATE "C") AS id, unnest(keys COLLATE "C") AS key, unnest(amounts) AS amount,
+			unnest(lines COLLATE "C") AS line, unnest(gross) AS gross, unnest(fees) AS fee
 		FROM chunks
 	), repeats AS MATERIALIZED (
 		SELECT * FROM (
@@ -46,7 +46,7 @@ const match = `
 		WHERE nth > 1 AND run_id = $1
 	), totals AS MATERIALIZED (
 		SELECT line, sum(n) AS records, sum(gross) AS gross, sum(fee) AS fees
-		FROM (SELECT unnest(lines) COLLATE "C" AS line, 1 AS n, unnest(gross) AS gross, unnest(fees) AS fee FROM staged WHERE side = 'provider'
+		FROM (SELECT unnest(lines COLLATE "C") AS line, 1 AS n, unnest(gross) AS gross, unnest(fees) AS fee FROM staged WHERE side = 'provider'
 		      UNION ALL SELECT line, -1, -gross, -fee FROM repeats) counted
 		GROUP BY line HAVING sum(n) > 0
 	), totalled AS (
@@ -54,9 +54,9 @@ const match = `
 		SELECT $1, left(line, 3), substr(line, 5), records, gross, fees FROM totals
 	), uneven AS MATERIALIZED (
 		SELECT key, amount, sum(sign) AS surplus, sum(n) AS records, max(at) AS at
-		FROM (SELECT unnest(keys) COLLATE "C" AS key, unnest(amounts) AS amount, unnest(times) AS at, sign, 1 AS n
+		FROM (SELECT unnest(keys COLLATE "C") AS key, unnest(amounts) AS amount, sign, 1 AS n, unnest(times) AS at
 		      FROM (SELECT *, CASE side WHEN 'provider' THEN 1 ELSE -1 END AS sign FROM staged OFFSET 0) signed
-		      UNION ALL SELECT key, amount, NULL, -1, -1 FROM repeats) sides
+		      UNION ALL SELECT key, amount, -1, -1, NULL FROM repeats) sides
 		GROUP BY key, amount HAVING sum(sign) <> 0
 	), waiting AS (
 		INSERT INTO nightjar.differences (run_id, job, account, side, kind, currency, reference, amount, occurred_at, repeated, grace_ends)

@@ -17,18 +17,39 @@ type Amount int64
 // Currency is an upper-case ISO 4217 code.
 type Currency string
 
-// withdrawn are codes that the ISO list has dropped and recent payments still have. All have two decimals.
-var withdrawn = map[string]bool{"ANG": true, "BGN": true, "HRK": true, "SLL": true, "STD": true, "ZWL": true}
+// denomination is a currency with its ISO number of decimals.
+type denomination struct {
+	code   Currency
+	digits int
+}
+
+// denominations goes by the code in upper and in lower case.
+var denominations = func() map[string]denomination {
+	all := map[string]denomination{}
+	add := func(code string, digits int) {
+		d := denomination{Currency(code), digits}
+		all[code], all[strings.ToLower(code)] = d, d
+	}
+	// The ISO list has dropped these, and recent payments still have them.
+	for _, code := range []string{"ANG", "BGN", "HRK", "SLL", "STD", "ZWL"} {
+		add(code, 2)
+	}
+	for _, code := range currency.GetCurrencyCodes() {
+		digits, _ := currency.GetDigits(code)
+		add(code, int(digits))
+	}
+	return all
+}()
 
 // parseCurrency returns the code and its ISO number of decimals.
 func parseCurrency(text string) (Currency, int, error) {
-	code := strings.ToUpper(strings.TrimSpace(text))
-	if digits, ok := currency.GetDigits(code); ok && code != "" {
-		return Currency(code), int(digits), nil
-	} else if withdrawn[code] {
-		return Currency(code), 2, nil
+	d, ok := denominations[text]
+	if !ok {
+		if d, ok = denominations[strings.ToUpper(strings.TrimSpace(text))]; !ok {
+			return "", 0, errors.New("not an ISO 4217 currency code")
+		}
 	}
-	return "", 0, errors.New("not an ISO 4217 currency code")
+	return d.code, d.digits, nil
 }
 
 var (
@@ -92,7 +113,7 @@ var spacing = strings.NewReplacer("\u00a0", " ", "\u202f", " ", "'", " ", "’",
 // parseWritten reads a major-unit amount as a file has it, with any sign and thousands groups. With no decimal mark
 // declared it takes a point, and refuses whatever another convention would read differently.
 func parseWritten(text, mark string, digits int) (Amount, error) {
-	if !allDigits(strings.Trim(strings.Replace(text, ".", "", 1), "-")) {
+	if strings.ContainsFunc(text, func(c rune) bool { return c < '+' || c > '9' }) {
 		text = spacing.Replace(text)
 	}
 	sign := ""

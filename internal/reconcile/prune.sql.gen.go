@@ -24,7 +24,7 @@ func (q *Queries) PruneDifferences(ctx context.Context, age time.Duration) (int6
 
 const pruneRecords = `-- name: PruneRecords :execrows
 WITH totals AS (DELETE FROM nightjar.totals t WHERE t.run_id = $1)
-DELETE FROM nightjar.records WHERE ctid = ANY(ARRAY(SELECT r.ctid FROM nightjar.records r WHERE r.run_id = $1 LIMIT 20))
+DELETE FROM nightjar.records WHERE ctid = ANY(ARRAY(SELECT r.ctid FROM nightjar.records r WHERE r.run_id = $1 LIMIT 100))
 `
 
 func (q *Queries) PruneRecords(ctx context.Context, runID int64) (int64, error) {

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	chunkSize = 10_000
+	chunkSize = 2500
 	// undatedOverlap is how far back to look for an earlier copy of a record that has no time.
 	undatedOverlap = 7 * 24 * time.Hour
 )
@@ -22,7 +22,7 @@ type chunk recordsInsertParams
 
 // stage stores the records that scan gives, in a page's transaction. One chunk is stored while the next is read, so
 // scan must not use tx.
-func stage(ctx context.Context, tx pgx.Tx, night run.Run, s side, scan func(each func(*record) error) error) error {
+func stage(ctx context.Context, tx pgx.Tx, night run.Run, s side, scan func(each func(record) error) error) error {
 	empty := chunk{RunID: night.ID, Job: night.Job, Account: night.Account, Side: s, Ids: []string{}, Lines: []string{}, Gross: []int64{}, Fees: []int64{}}
 	filling, stored := empty, empty
 	var storing errgroup.Group
@@ -34,7 +34,7 @@ func stage(ctx context.Context, tx pgx.Tx, night run.Run, s side, scan func(each
 		storing.Go(func() error { return New(tx).recordsInsert(ctx, recordsInsertParams(stored)) })
 		return nil
 	}
-	err := scan(func(r *record) error {
+	err := scan(func(r record) error {
 		if filling.add(r, night.WindowStart); len(filling.Keys) < chunkSize {
 			return nil
 		}
@@ -48,15 +48,15 @@ func stage(ctx context.Context, tx pgx.Tx, night run.Run, s side, scan func(each
 
 // stageAll stores one page of a provider's records.
 func stageAll(ctx context.Context, tx pgx.Tx, night run.Run, records []record) error {
-	return stage(ctx, tx, night, providerSide, func(each func(*record) error) (err error) {
+	return stage(ctx, tx, night, providerSide, func(each func(record) error) (err error) {
 		for i := 0; i < len(records) && err == nil; i++ {
-			err = each(&records[i])
+			err = each(records[i])
 		}
 		return err
 	})
 }
 
-func (c *chunk) add(r *record, windowStart time.Time) {
+func (c *chunk) add(r record, windowStart time.Time) {
 	earliest := r.at
 	if r.at.IsZero() {
 		r.at, earliest = windowStart, windowStart.Add(-undatedOverlap)

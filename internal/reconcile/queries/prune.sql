@@ -1,6 +1,6 @@
 -- name: PruneRecords :execrows
 WITH totals AS (DELETE FROM nightjar.totals t WHERE t.run_id = @run_id)
-DELETE FROM nightjar.records WHERE ctid = ANY(ARRAY(SELECT r.ctid FROM nightjar.records r WHERE r.run_id = @run_id LIMIT 20));
+DELETE FROM nightjar.records WHERE ctid = ANY(ARRAY(SELECT r.ctid FROM nightjar.records r WHERE r.run_id = @run_id LIMIT 100));
 
 -- name: PruneDifferences :execrows
 DELETE FROM nightjar.differences WHERE id IN (
