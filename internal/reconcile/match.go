@@ -33,8 +33,12 @@ const match = `
 		WHERE e.job = (SELECT job FROM run) AND e.account = (SELECT account FROM run) AND e.side = 'provider'
 			AND e.last_at >= (SELECT first_at FROM span) AND e.first_at <= (SELECT last_at FROM span)
 			AND (e.run_id = $1 OR (SELECT o.finalized_at FROM nightjar.runs o WHERE o.id = e.run_id) IS NOT NULL)
+	), hashed AS NOT MATERIALIZED (
+		SELECT hashtextextended(unnest(ids COLLATE "C"), 0) AS hash FROM chunks
 	), suspects AS MATERIALIZED (
-		SELECT hash FROM (SELECT hashtextextended(unnest(ids COLLATE "C"), 0) AS hash FROM chunks ORDER BY 1) hashed GROUP BY 1 HAVING count(*) > 1
+		SELECT hash FROM (SELECT hash FROM hashed ORDER BY 1) sorted
+		WHERE (SELECT count(DISTINCT hash) < count(*) FROM hashed) -- Most nights have none, and this tells it soonest.
+		GROUP BY 1 HAVING count(*) > 1
 	), read AS NOT MATERIALIZED (
 		SELECT run_id, unnest(ids COLLATE "C") AS id, unnest(keys COLLATE "C") AS key, unnest(amounts) AS amount,
 			unnest(lines COLLATE "C") AS line, unnest(gross) AS gross, unnest(fees) AS fee
