@@ -57,11 +57,11 @@ const match = `
 		INSERT INTO nightjar.totals (run_id, currency, kind, records, gross, fees)
 		SELECT $1, left(line, 3), substr(line, 5), records, gross, fees FROM totals
 	), uneven AS MATERIALIZED (
-		SELECT key, amount, sum(sign) AS surplus, sum(n) AS records, max(at) AS at
-		FROM (SELECT unnest(keys COLLATE "C") AS key, unnest(amounts) AS amount, sign, 1 AS n, unnest(times) AS at
+		SELECT amount, key, sum(sign) AS surplus, sum(n) AS records, max(at) AS at
+		FROM (SELECT unnest(amounts) AS amount, unnest(keys COLLATE "C") AS key, sign, 1 AS n, unnest(times) AS at
 		      FROM (SELECT *, CASE side WHEN 'provider' THEN 1 ELSE -1 END AS sign FROM staged OFFSET 0) signed
-		      UNION ALL SELECT key, amount, -1, -1, NULL FROM repeats) sides
-		GROUP BY key, amount HAVING sum(sign) <> 0
+		      UNION ALL SELECT amount, key, -1, -1, NULL FROM repeats) sides
+		GROUP BY amount, key HAVING sum(sign) <> 0
 	), waiting AS (
 		INSERT INTO nightjar.differences (run_id, job, account, side, kind, currency, reference, amount, occurred_at, repeated, grace_ends)
 		SELECT run.id, run.job, run.account, CASE WHEN surplus > 0 THEN 'provider' ELSE 'internal' END,

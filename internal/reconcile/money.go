@@ -74,6 +74,11 @@ func fromMinor(n int64, digits int) (Amount, error) {
 func parsePlain(text string, units Units, digits int) (Amount, error) {
 	unsigned, negative := strings.CutPrefix(text, "-")
 	whole, fraction, _ := strings.Cut(unsigned, ".")
+	return fromDigits(negative, whole, fraction, units, digits)
+}
+
+// fromDigits converts what stands before and after a decimal mark.
+func fromDigits(negative bool, whole, fraction string, units Units, digits int) (Amount, error) {
 	if whole == "" && fraction == "" || !allDigits(whole) || !allDigits(fraction) {
 		return 0, errAmount
 	}
@@ -116,12 +121,10 @@ func parseWritten(text, mark string, digits int) (Amount, error) {
 	if strings.ContainsFunc(text, func(c rune) bool { return c < '+' || c > '9' }) {
 		text = spacing.Replace(text)
 	}
-	sign := ""
-	if inner, ok := strings.CutPrefix(text, "("); ok && strings.HasSuffix(inner, ")") {
-		sign, text = "-", inner[:len(inner)-1]
-	} else if rest, ok := strings.CutPrefix(text, "-"); ok {
-		sign, text = "-", rest
-	} else {
+	text, negative := strings.CutPrefix(text, "-")
+	if !negative && strings.HasPrefix(text, "(") && strings.HasSuffix(text, ")") {
+		text, negative = text[1:len(text)-1], true
+	} else if !negative {
 		text = strings.TrimPrefix(text, "+")
 	}
 	point, group := ".", ","
@@ -133,7 +136,7 @@ func parseWritten(text, mark string, digits int) (Amount, error) {
 		len(fraction) == 3 && allDigits(fraction) && digits != 3 && len(whole) <= 3 && strings.Trim(whole, "0") != "") {
 		return 0, errAmbiguous
 	}
-	if strings.ContainsAny(whole, ",. ") {
+	if !allDigits(whole) {
 		groups := strings.Split(strings.ReplaceAll(whole, group, " "), " ")
 		for i, g := range groups {
 			if len(g) != 3 && (i > 0 || g == "" || len(g) > 3) || i == 0 && g[0] == '0' {
@@ -142,10 +145,7 @@ func parseWritten(text, mark string, digits int) (Amount, error) {
 		}
 		whole = strings.Join(groups, "")
 	}
-	if !allDigits(whole) {
-		return 0, errAmount
-	}
-	return parsePlain(sign+whole+"."+fraction, Major, digits)
+	return fromDigits(negative, whole, fraction, Major, digits)
 }
 
 // formatAmount writes an Amount's digits, or those of a sum too large for one, in major units.
