@@ -16,7 +16,6 @@ import (
 // frozen is a stored mailing, ready to render.
 type frozen struct {
 	mailingGetRow
-	id       uuid.UUID
 	from     mail.Address
 	renderer *report.Renderer
 	// broken is why the mailing cannot be rendered, if it cannot.
@@ -34,7 +33,7 @@ func (cache mailings) get(ctx context.Context, db DBTX, id uuid.UUID) (*frozen, 
 	if err != nil {
 		return nil, err
 	}
-	m := &frozen{mailingGetRow: row, id: id}
+	m := &frozen{mailingGetRow: row}
 	if m.from, m.broken = mail.ParseAddress(row.Sender); m.broken == nil {
 		m.renderer, m.broken = report.Compile(row.Template)
 	}
@@ -45,8 +44,21 @@ func (cache mailings) get(ctx context.Context, db DBTX, id uuid.UUID) (*frozen, 
 	return m, nil
 }
 
-// compose renders a claimed delivery from stored data alone, so that every try gives the same message.
-func (m *frozen) compose(d *deliveryTurnRow, redirect mail.Address) (*mail.Message, error) {
+// stored is all that the database says about one mail.
+type stored struct {
+	*deliveryLoadRow
+	mailing *frozen
+}
+
+// key is the mail's Message-ID and idempotency key. An operator's resend starts a new generation.
+func (d stored) key(generation int) string {
+	sum := sha256.Sum256(fmt.Appendf(d.MailingID[:], "%d %s %s", generation, d.Recipient, d.Account))
+	return hex.EncodeToString(sum[:16])
+}
+
+// compose renders all but the key from stored data alone, so that every try gives the same message.
+func (d stored) compose(redirect mail.Address) (*mail.Message, error) {
+	m := d.mailing
 	if m.broken != nil {
 		return nil, m.broken
 	}
@@ -58,10 +70,7 @@ func (m *frozen) compose(d *deliveryTurnRow, redirect mail.Address) (*mail.Messa
 			labels[i] = mail.OneLine(label, 200)
 		}
 	}
-	key := sha256.Sum256(fmt.Appendf(m.id[:], "%d %s %s", d.Generation, d.Recipient, d.Account))
-	message := &mail.Message{
-		Key: hex.EncodeToString(key[:16]), Date: m.CreatedAt, From: m.from, To: mail.Address{Name: d.Name, Email: d.Recipient},
-	}
+	message := &mail.Message{Date: m.CreatedAt, From: m.from, To: mail.Address{Name: d.Name, Email: d.Recipient}}
 	err := m.renderer.Render(&data, message)
 	// A mailing that was made for staging stays redirected, whatever the worker's own config says.
 	if redirect.Email = cmp.Or(redirect.Email, m.Redirect); redirect.Email != "" {

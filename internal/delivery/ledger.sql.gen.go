@@ -95,25 +95,51 @@ func (q *Queries) deliveryDue(ctx context.Context, arg deliveryDueParams) ([]del
 	return items, nil
 }
 
-const deliveryKnown = `-- name: deliveryKnown :many
-SELECT id, mailing_id FROM nightjar.deliveries WHERE id = ANY($1::bigint[])
+const deliveryLoad = `-- name: deliveryLoad :many
+SELECT d.id, d.mailing_id, d.account, d.recipient, (d.settled_at IS NOT NULL OR r.delivery_id IS NULL)::boolean AS settled,
+    coalesce(r.name, '') AS name, coalesce(r.removed, 0) AS removed, coalesce(r.kept, 0) AS kept,
+    coalesce(r.expiring, 0) AS expiring, r.labels, r.expiring_labels
+FROM nightjar.deliveries d LEFT JOIN nightjar.reports r ON r.delivery_id = d.id AND r.delivery_id = ANY($1::bigint[])
+WHERE d.id = ANY($1::bigint[])
 `
 
-type deliveryKnownRow struct {
-	ID        int64     `json:"id"`
-	MailingID uuid.UUID `json:"mailing_id"`
+type deliveryLoadRow struct {
+	ID             int64     `json:"id"`
+	MailingID      uuid.UUID `json:"mailing_id"`
+	Account        string    `json:"account"`
+	Recipient      string    `json:"recipient"`
+	Settled        bool      `json:"settled"`
+	Name           string    `json:"name"`
+	Removed        int64     `json:"removed"`
+	Kept           int64     `json:"kept"`
+	Expiring       int64     `json:"expiring"`
+	Labels         []string  `json:"labels"`
+	ExpiringLabels []string  `json:"expiring_labels"`
 }
 
-func (q *Queries) deliveryKnown(ctx context.Context, ids []int64) ([]deliveryKnownRow, error) {
-	rows, err := q.db.Query(ctx, deliveryKnown, ids)
+// A settled delivery's report may have been pruned.
+func (q *Queries) deliveryLoad(ctx context.Context, ids []int64) ([]deliveryLoadRow, error) {
+	rows, err := q.db.Query(ctx, deliveryLoad, ids)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	items := []deliveryKnownRow{}
+	items := []deliveryLoadRow{}
 	for rows.Next() {
-		var i deliveryKnownRow
-		if err := rows.Scan(&i.ID, &i.MailingID); err != nil {
+		var i deliveryLoadRow
+		if err := rows.Scan(
+			&i.ID,
+			&i.MailingID,
+			&i.Account,
+			&i.Recipient,
+			&i.Settled,
+			&i.Name,
+			&i.Removed,
+			&i.Kept,
+			&i.Expiring,
+			&i.Labels,
+			&i.ExpiringLabels,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -177,32 +203,20 @@ func (q *Queries) deliveryLockClaimed(ctx context.Context, arg deliveryLockClaim
 }
 
 const deliveryTurn = `-- name: deliveryTurn :many
-SELECT id::bigint, mailing_id::uuid, account::text, recipient::text, generation::integer, name::text, removed::bigint,
-    kept::bigint, expiring::bigint, labels::text[], expiring_labels::text[]
-FROM nightjar.turn($1::bigint, $2::bigint[], $3::text[], $4::bigint[], $5::uuid[])
-    AS t (id, mailing_id, account, recipient, generation, name, removed, kept, expiring, labels, expiring_labels)
+SELECT id::bigint, generation::integer
+FROM nightjar.turn($1::bigint, $2::bigint[], $3::text[], $4::bigint[]) AS t (id, generation)
 `
 
 type deliveryTurnParams struct {
-	Worker   int64       `json:"worker"`
-	Sent     []int64     `json:"sent"`
-	Receipts []string    `json:"receipts"`
-	Ids      []int64     `json:"ids"`
-	Mailings []uuid.UUID `json:"mailings"`
+	Worker   int64    `json:"worker"`
+	Sent     []int64  `json:"sent"`
+	Receipts []string `json:"receipts"`
+	Ids      []int64  `json:"ids"`
 }
 
 type deliveryTurnRow struct {
-	ID             int64     `json:"id"`
-	MailingID      uuid.UUID `json:"mailing_id"`
-	Account        string    `json:"account"`
-	Recipient      string    `json:"recipient"`
-	Generation     int       `json:"generation"`
-	Name           string    `json:"name"`
-	Removed        int64     `json:"removed"`
-	Kept           int64     `json:"kept"`
-	Expiring       int64     `json:"expiring"`
-	Labels         []string  `json:"labels"`
-	ExpiringLabels []string  `json:"expiring_labels"`
+	ID         int64 `json:"id"`
+	Generation int   `json:"generation"`
 }
 
 func (q *Queries) deliveryTurn(ctx context.Context, arg deliveryTurnParams) ([]deliveryTurnRow, error) {
@@ -211,7 +225,6 @@ func (q *Queries) deliveryTurn(ctx context.Context, arg deliveryTurnParams) ([]d
 		arg.Sent,
 		arg.Receipts,
 		arg.Ids,
-		arg.Mailings,
 	)
 	if err != nil {
 		return nil, err
@@ -220,19 +233,7 @@ func (q *Queries) deliveryTurn(ctx context.Context, arg deliveryTurnParams) ([]d
 	items := []deliveryTurnRow{}
 	for rows.Next() {
 		var i deliveryTurnRow
-		if err := rows.Scan(
-			&i.ID,
-			&i.MailingID,
-			&i.Account,
-			&i.Recipient,
-			&i.Generation,
-			&i.Name,
-			&i.Removed,
-			&i.Kept,
-			&i.Expiring,
-			&i.Labels,
-			&i.ExpiringLabels,
-		); err != nil {
+		if err := rows.Scan(&i.ID, &i.Generation); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

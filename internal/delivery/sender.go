@@ -43,7 +43,7 @@ func (s *sender) run(taking, ctx context.Context) {
 			s.finished <- c
 			return
 		}
-		if !s.prepare(c) || !s.connect(taking, c) {
+		if !s.connect(taking, c) {
 			c = nil
 			continue
 		}
@@ -62,21 +62,6 @@ func (s *sender) await(taking context.Context) *claim {
 			s.hangUp()
 		}
 	}
-}
-
-// prepare renders c's message, or finishes c if that cannot be done.
-func (s *sender) prepare(c *claim) bool {
-	if c.message != nil {
-		return true
-	}
-	message, err := c.mailing.compose(&c.deliveryTurnRow, s.Config.RedirectTo)
-	if err != nil {
-		c.try.Result = mail.Result{Class: unrenderable, Reply: err.Error()}
-		s.finished <- c
-		return false
-	}
-	c.message, message.Cleared = message, s.leased
-	return true
 }
 
 // connect makes sure of a connection, or puts c back. A provider that limits connections refuses some and serves
@@ -109,10 +94,8 @@ func (s *sender) send(ctx context.Context, c *claim) (next *claim) {
 	if s.quick {
 		select {
 		case waiting := <-s.queue:
-			if s.prepare(waiting) {
-				next, ahead = waiting, waiting.message
-				impatience = time.AfterFunc(slow, func() { s.claimed <- waiting })
-			}
+			next, ahead = waiting, waiting.message
+			impatience = time.AfterFunc(slow, func() { s.claimed <- waiting })
 		default:
 		}
 	}

@@ -21,10 +21,9 @@ const (
 	recordGrace = 5 * time.Second
 )
 
-// claim is a delivery on its way through a shift.
+// claim is a delivery on its way through a shift. It is the worker's own once a turn has won it.
 type claim struct {
-	deliveryTurnRow
-	mailing *frozen
+	stored
 	ticket  outbox.Ticket
 	message *mail.Message
 	try     try
@@ -33,12 +32,14 @@ type claim struct {
 // shift is one stretch of work under one lease. A signal, a blocked provider or a lost lease ends it, and all three
 // end it alike: nothing new is started, what is under way is recorded, and the rest is handed back.
 //
-// One goroutine does all the ledger's work, in batches that grow by themselves with the load. Senders take claims
-// from claimed, or from paced if there is a rate limit, and return each one through finished.
+// One goroutine renders what tickets name into ready. Another does all the ledger's work, in batches that grow by
+// themselves with the load. Senders take claims from claimed, or from paced if there is a rate limit, and return each
+// one through finished.
 type shift struct {
 	*Worker
 	id       int64
 	tickets  chan outbox.Ticket
+	ready    chan *claim
 	claimed  chan *claim
 	finished chan *claim
 	end      context.CancelCauseFunc
@@ -50,17 +51,17 @@ type shift struct {
 	connections atomic.Int32
 
 	// These belong to the ledger's goroutine.
-	held     map[int64]bool
-	mailings mailings
-	sentAny  bool
+	held    map[int64]bool
+	sentAny bool
 }
 
 // shift runs one shift and reports whether it sent anything, and why it ended.
 func (w *Worker) shift(ctx context.Context) (sent bool, err error) {
 	window := claimsPerConnection * w.Config.Connections
 	s := &shift{
-		Worker: w, id: rand.Int64(), began: time.Now(), held: map[int64]bool{}, mailings: mailings{}, //nolint:gosec // Not a secret.
-		tickets: make(chan outbox.Ticket, 4*window), claimed: make(chan *claim, window), finished: make(chan *claim, window),
+		Worker: w, id: rand.Int64(), began: time.Now(), held: map[int64]bool{}, //nolint:gosec // Not a secret.
+		tickets: make(chan outbox.Ticket, 4*window), ready: make(chan *claim, window),
+		claimed: make(chan *claim, window), finished: make(chan *claim, window),
 	}
 	err = New(w.Pool).workerRegister(ctx, workerRegisterParams{ID: s.id, Holder: w.Holder, Term: w.Config.Lease.Duration})
 	if err != nil {
@@ -75,6 +76,7 @@ func (w *Worker) shift(ctx context.Context) (sent bool, err error) {
 	var crew sync.WaitGroup
 	crew.Go(func() { s.renew(recording) })
 	crew.Go(func() { s.consume(recording) })
+	crew.Go(func() { s.load(recording) })
 	queue := s.claimed
 	if w.Config.Rate.Gap > 0 {
 		queue = make(chan *claim)
@@ -98,19 +100,18 @@ func (w *Worker) shift(ctx context.Context) (sent bool, err error) {
 // keepLedger claims and records until taking has ended and no claim is left.
 func (s *shift) keepLedger(taking, ctx context.Context) error {
 	for taking.Err() == nil || len(s.held) > 0 {
-		var tickets []outbox.Ticket
-		var done []*claim
-		incoming, ending, unstarted := s.tickets, taking.Done(), chan *claim(nil)
+		var wanted, done []*claim
+		incoming, ending, unstarted := s.ready, taking.Done(), chan *claim(nil)
 		if taking.Err() != nil {
 			incoming, ending, unstarted = nil, nil, s.claimed
 		} else if len(s.held) == cap(s.claimed) {
 			incoming = nil
 		}
 		select {
-		case ticket := <-incoming:
-			tickets = append(tickets, ticket)
+		case c := <-incoming:
+			wanted = append(wanted, c)
 		case c := <-s.finished:
-			done = append(done, c)
+			done = s.gather(c)
 		case c := <-unstarted:
 			done = drain([]*claim{c}, unstarted, cap(unstarted))
 		case <-ending:
@@ -118,15 +119,33 @@ func (s *shift) keepLedger(taking, ctx context.Context) error {
 			return ctx.Err()
 		}
 		if done = drain(done, s.finished, cap(s.finished)); taking.Err() == nil {
-			tickets = drain(tickets, s.tickets, cap(s.claimed)-len(s.held)+len(done))
+			wanted = drain(wanted, s.ready, cap(s.claimed)-len(s.held)+len(done))
 		} else {
-			tickets = nil
+			wanted = nil
 		}
-		if err := s.turn(ctx, done, tickets); err != nil {
+		if err := s.turn(ctx, done, wanted); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// gather waits a moment for more sends to finish, if the senders have work in hand meanwhile. Half the claims are then
+// sent while the other half are committed.
+func (s *shift) gather(first *claim) []*claim {
+	done := []*claim{first}
+	if len(s.claimed) == 0 {
+		return done
+	}
+	for enough := time.After(5 * time.Millisecond); len(done) < cap(s.claimed)/2; {
+		select {
+		case c := <-s.finished:
+			done = append(done, c)
+		case <-enough:
+			return done
+		}
+	}
+	return done
 }
 
 // drain adds what the channel has ready, up to a total of most.

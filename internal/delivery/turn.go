@@ -7,13 +7,12 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/nightjar-run/nightjar/internal/mail"
-	"github.com/nightjar-run/nightjar/internal/outbox"
 )
 
 // turn is one visit to the ledger: it commits the outcomes of the claims that are done, only then acknowledges their
-// messages, and hands the senders whatever the tickets let it claim. While all goes well that takes one statement.
-func (s *shift) turn(ctx context.Context, done []*claim, tickets []outbox.Ticket) error {
-	if len(done)+len(tickets) == 0 {
+// messages, and hands the senders those of the wanted ones that it wins. While all goes well that takes one statement.
+func (s *shift) turn(ctx context.Context, done, wanted []*claim) error {
+	if len(done)+len(wanted) == 0 {
 		return nil
 	}
 	p := deliveryTurnParams{Worker: s.id}
@@ -25,12 +24,12 @@ func (s *shift) turn(ctx context.Context, done []*claim, tickets []outbox.Ticket
 			unsent = append(unsent, c.try)
 		}
 	}
-	for _, t := range tickets {
-		if !s.held[t.Delivery] {
-			p.Ids, p.Mailings = append(p.Ids, t.Delivery), append(p.Mailings, t.Mailing)
+	for _, c := range wanted {
+		if !s.held[c.ID] {
+			p.Ids = append(p.Ids, c.ID)
 		}
 	}
-	var won map[outbox.Message]*claim
+	var won []deliveryTurnRow
 	err := s.persist(ctx, func(ctx context.Context) (err error) {
 		won, err = s.commit(ctx, unsent, p)
 		return err
@@ -39,42 +38,40 @@ func (s *shift) turn(ctx context.Context, done []*claim, tickets []outbox.Ticket
 		return err
 	}
 	s.acknowledge(done)
-
-	var others []outbox.Ticket
-	for _, t := range tickets {
-		if c := won[t.Message]; c != nil && !s.held[c.ID] {
-			s.held[c.ID], c.ticket = true, t
-			s.claimed <- c
-		} else {
-			others = append(others, t)
-		}
-	}
-	if len(others) == 0 {
-		return nil
-	}
-	return s.persist(ctx, func(ctx context.Context) error { return s.dismiss(ctx, others) })
+	return s.dismiss(ctx, s.hand(wanted, won))
 }
 
 // commit makes a turn's changes and returns its new claims. It may be repeated when a reply was lost.
-func (s *shift) commit(ctx context.Context, unsent []try, p deliveryTurnParams) (map[outbox.Message]*claim, error) {
+func (s *shift) commit(ctx context.Context, unsent []try, p deliveryTurnParams) ([]deliveryTurnRow, error) {
 	if len(unsent) > 0 {
 		if err := s.tx(ctx, func(tx pgx.Tx) error { return s.recordUnsent(ctx, tx, s.id, s.Holder, unsent) }); err != nil {
 			return nil, err
 		}
 	}
-	rows, err := New(s.Pool).deliveryTurn(ctx, p)
-	if err != nil {
-		return nil, err
+	return New(s.Pool).deliveryTurn(ctx, p)
+}
+
+// hand gives the senders the claims that were won, each once, and returns the others.
+func (s *shift) hand(wanted []*claim, won []deliveryTurnRow) (others []*claim) {
+	generations := make(map[int64]int, len(won))
+	for _, row := range won {
+		generations[row.ID] = row.Generation
 	}
-	won := make(map[outbox.Message]*claim, len(rows))
-	for _, row := range rows {
-		mailing, err := s.mailings.get(ctx, s.Pool, row.MailingID)
-		if err != nil {
-			return nil, err
+	for _, c := range wanted {
+		generation, ok := generations[c.ID]
+		if !ok || s.held[c.ID] {
+			others = append(others, c)
+			continue
 		}
-		won[outbox.Message{Mailing: row.MailingID, Delivery: row.ID}] = &claim{deliveryTurnRow: row, mailing: mailing, try: try{delivery: row.ID}}
+		s.held[c.ID] = true
+		if c.try.Class == unrenderable {
+			s.finished <- c
+			continue
+		}
+		c.message.Key, c.message.Cleared = c.key(generation), s.leased
+		s.claimed <- c
 	}
-	return won, nil
+	return others
 }
 
 // acknowledge lets go of claims whose outcomes are committed.
@@ -97,29 +94,19 @@ func (s *shift) acknowledge(done []*claim) {
 	}
 }
 
-// dismiss settles tickets that gave no claim: a duplicate is acknowledged, and a stranger is dead-lettered.
-func (s *shift) dismiss(ctx context.Context, tickets []outbox.Ticket) error {
-	// Claims also fail when this worker has been retired, and then the tickets are no duplicates.
-	if alive, err := s.extend(ctx); err != nil || !alive {
-		return err
+// dismiss acknowledges the messages that gave no claim, and so were duplicates.
+func (s *shift) dismiss(ctx context.Context, lost []*claim) error {
+	if len(lost) == 0 {
+		return nil
 	}
-	ids := make([]int64, len(tickets))
-	for i, t := range tickets {
-		ids[i] = t.Delivery
-	}
-	rows, err := New(s.Pool).deliveryKnown(ctx, ids)
-	if err != nil {
-		return err
-	}
-	known := make(map[outbox.Message]bool, len(rows))
-	for _, row := range rows {
-		known[outbox.Message{Mailing: row.MailingID, Delivery: row.ID}] = true
-	}
-	for _, t := range tickets {
-		if t.Settle(known[t.Message]); !known[t.Message] {
-			s.Outcomes.WithLabelValues("dead_letter").Inc()
-			s.Log.Warn("message_dead_lettered", zap.String("class", "dead_letter"))
+	return s.persist(ctx, func(ctx context.Context) error {
+		// Claims also fail when this worker has been retired, and then the messages are no duplicates.
+		if alive, err := s.extend(ctx); err != nil || !alive {
+			return err
 		}
-	}
-	return nil
+		for _, c := range lost {
+			c.ticket.Settle(true)
+		}
+		return nil
+	})
 }

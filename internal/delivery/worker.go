@@ -111,8 +111,8 @@ func (s *shift) persist(ctx context.Context, statement func(context.Context) err
 		limited, cancel := context.WithTimeout(ctx, max(s.Config.Lease.Duration, 10*time.Second))
 		defer cancel()
 		err := statement(limited)
-		if err == nil {
-			return nil
+		if err == nil || ctx.Err() != nil {
+			return err
 		}
 		s.Log.Warn("commit_failed", zap.String("class", postgres.Class(err)), zap.Error(err))
 		return retry.RetryableError(err)

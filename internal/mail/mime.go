@@ -57,11 +57,10 @@ func part(b *bytes.Buffer, boundary, mediaType, body string) {
 		_ = w.Close()
 		return
 	}
-	for line := range strings.SplitSeq("\n"+body, "\n") {
-		b.WriteString(line)
+	for line := range strings.SplitSeq(body, "\n") {
 		b.WriteString("\r\n")
+		b.WriteString(line)
 	}
-	b.Truncate(b.Len() - 2)
 }
 
 // sevenBit reports whether text can travel as it is, which is far cheaper than encoding it.

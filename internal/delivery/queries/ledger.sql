@@ -12,14 +12,17 @@ UPDATE nightjar.mailings SET expected = @expected WHERE id = @id;
 -- name: mailingGet :one
 SELECT kind, job, date, sender, redirect, template, shared, created_at FROM nightjar.mailings WHERE id = @id;
 
--- name: deliveryTurn :many
-SELECT id::bigint, mailing_id::uuid, account::text, recipient::text, generation::integer, name::text, removed::bigint,
-    kept::bigint, expiring::bigint, labels::text[], expiring_labels::text[]
-FROM nightjar.turn(@worker::bigint, @sent::bigint[], @receipts::text[], @ids::bigint[], @mailings::uuid[])
-    AS t (id, mailing_id, account, recipient, generation, name, removed, kept, expiring, labels, expiring_labels);
+-- name: deliveryLoad :many
+-- A settled delivery's report may have been pruned.
+SELECT d.id, d.mailing_id, d.account, d.recipient, (d.settled_at IS NOT NULL OR r.delivery_id IS NULL)::boolean AS settled,
+    coalesce(r.name, '') AS name, coalesce(r.removed, 0) AS removed, coalesce(r.kept, 0) AS kept,
+    coalesce(r.expiring, 0) AS expiring, r.labels, r.expiring_labels
+FROM nightjar.deliveries d LEFT JOIN nightjar.reports r ON r.delivery_id = d.id AND r.delivery_id = ANY(@ids::bigint[])
+WHERE d.id = ANY(@ids::bigint[]);
 
--- name: deliveryKnown :many
-SELECT id, mailing_id FROM nightjar.deliveries WHERE id = ANY(@ids::bigint[]);
+-- name: deliveryTurn :many
+SELECT id::bigint, generation::integer
+FROM nightjar.turn(@worker::bigint, @sent::bigint[], @receipts::text[], @ids::bigint[]) AS t (id, generation);
 
 -- name: deliveryLockClaimed :many
 SELECT d.id, d.mailing_id, d.tries, d.attempts, d.resent,

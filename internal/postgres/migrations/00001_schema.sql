@@ -247,10 +247,9 @@ CREATE TABLE nightjar.workers (
 -- lost. This is a function so that its plan is kept, also behind PgBouncer; the settings make that plan go by the primary
 -- keys even if it is made while the tables are empty.
 -- +goose StatementBegin
-CREATE FUNCTION nightjar.turn(worker bigint, sent bigint[], receipts text[], ids bigint[], mailings uuid[])
-RETURNS TABLE (id bigint, mailing_id uuid, account text, recipient text, generation integer, name text,
-    removed bigint, kept bigint, expiring bigint, labels text[], expiring_labels text[])
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_nestloop = off AS $$
+CREATE FUNCTION nightjar.turn(worker bigint, sent bigint[], receipts text[], ids bigint[])
+RETURNS TABLE (id bigint, generation integer)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 BEGIN
     RETURN QUERY WITH recorded AS (
         UPDATE nightjar.deliveries s SET state = 'sent', class = 'sent', claimed_by = NULL, tries = s.tries + 1,
@@ -258,12 +257,10 @@ BEGIN
         WHERE s.id = ANY(sent) AND s.state <> 'sent'
     )
     UPDATE nightjar.deliveries d SET claimed_by = worker
-    FROM nightjar.reports r
-    WHERE d.id = ANY(ids) AND r.delivery_id = ANY(ids) AND r.delivery_id = d.id
-        AND ((d.id, d.mailing_id) IN (SELECT unnest(ids), unnest(mailings))) IS TRUE
-        AND d.settled_at IS NULL AND d.due_at <= statement_timestamp() AND (d.claimed_by IS NULL OR d.claimed_by = worker)
+    WHERE d.id = ANY(ids) AND d.settled_at IS NULL AND d.due_at <= statement_timestamp()
+        AND (d.claimed_by IS NULL OR d.claimed_by = worker)
         AND EXISTS (SELECT FROM nightjar.workers w WHERE w.id = worker FOR KEY SHARE)
-    RETURNING d.id, d.mailing_id, d.account, d.recipient, d.generation, r.name, r.removed, r.kept, r.expiring, r.labels, r.expiring_labels;
+    RETURNING d.id, d.generation;
 END $$;
 -- +goose StatementEnd
 
