@@ -148,6 +148,22 @@ func TestASignalFinishesTheSendUnderWay(t *testing.T) {
 	w.judgeExact(40)
 }
 
+func TestAReportCancelledInAWorkersHandsIsNotSent(t *testing.T) {
+	w := newWorld(t).withBroker().items(8, "connections = 1", "")
+	await, release := w.stallAt(standin.Greeting, "")
+	w.run(0, "cleanup", "items")
+	w.worker()
+	await()
+	w.awaitQueue("nightjar.deliveries", 8)
+	// The other four are rendered and wait for a claim.
+	w.awaitSQL("(SELECT count(claimed_by) FROM nightjar.deliveries) = 4")
+	w.run(0, "nightjar", "deliveries", "cancel", "--job", "items")
+	release()
+	w.awaitQueue("nightjar.deliveries", 0)
+	w.expect("SELECT state, count(*) FROM nightjar.deliveries GROUP BY 1 ORDER BY 1", "cancelled 4; sent 4")
+	equal(w, "mails", w.smtp.Count(), 4)
+}
+
 func TestTheRateHoldsAcrossTheFleet(t *testing.T) {
 	w := newWorld(t).withBroker().items(150, "rate = '50/s'\nconnections = 1", "")
 	for range 3 {

@@ -213,6 +213,16 @@ func TestEmptyReportsOwnTemplatesAndRedirection(t *testing.T) {
 	equal(w, "mails", strings.Join(got, "\n"), "[for owner1@customer.example] 1 lost 2|Gone: 1-item-1 1-item-2 |\n[for owner2@customer.example] 2 lost 0|Gone: |")
 }
 
+func TestATemplateThatFailsOnOneReportStopsNoOther(t *testing.T) {
+	w := newWorld(t).withBroker().items(3, "", `template = { text = '{{if eq .Account "2"}}{{index .Labels 99}}{{end}}Done' }`)
+	w.run(0, "cleanup", "items")
+	w.worker()
+	w.awaitSQL("NOT EXISTS (SELECT FROM nightjar.deliveries WHERE state = 'pending')")
+	w.expect("SELECT account, state, class FROM nightjar.deliveries ORDER BY 1", "1 sent sent; 2 failed unrenderable; 3 sent sent")
+	equal(w, "mails", w.smtp.Count(), 2)
+	w.awaitQueue("nightjar.deliveries", 0)
+}
+
 func TestEachRecipientGetsTheirOwnMorning(t *testing.T) {
 	w := newWorld(t).withBroker().items(3, "", "")
 	// It is that time of day in UTC now, in an hour at UTC-1, and in 23 hours at UTC+1.
