@@ -123,6 +123,16 @@ func TestTheGuardHoldsUntilAnOperatorDecides(t *testing.T) {
 	}
 }
 
+func TestLabelsKeepTheirOrderWhenPagesOvertakeEachOther(t *testing.T) {
+	w := newWorld(t).items(1, "", "batch_size = 1\nworkers = 2")
+	gate := w.gate("BEFORE DELETE ON items FOR EACH ROW WHEN (OLD.name = '1-item-1')")
+	runner := w.start("cleanup", "items")
+	w.awaitSQL("NOT EXISTS (SELECT FROM items WHERE name = '1-item-2')")
+	gate.open()
+	runner.exits(0)
+	w.contains(w.only(owner(1)).text, "1-item-1\r\n  - 1-item-2")
+}
+
 func TestACancelReportsWhatWasRemoved(t *testing.T) {
 	w := newWorld(t).items(20, "", "batch_size = 20\nworkers = 1\nlease = '5m'")
 	gate := w.gate("BEFORE DELETE ON items FOR EACH ROW WHEN (OLD.name LIKE '%-2')")

@@ -78,8 +78,9 @@ const sumUp = `
 		count(*) FILTER (WHERE outcome = 'expiring') AS expiring,
 		(array_agg(label) FILTER (WHERE outcome = 'removed' AND label IS NOT NULL))[:%[2]d] AS labels,
 		(array_agg(label) FILTER (WHERE outcome = 'expiring' AND label IS NOT NULL))[:%[2]d] AS expiring_labels
-	FROM (SELECT outcome, unnest(accounts) AS account, unnest(labels) AS label FROM nightjar.page_results
-	      WHERE run_id = %[1]d AND (outcome <> 'expiring' OR NOT %[3]t)) AS rows
+	FROM (SELECT outcome, unnest(accounts) AS account, unnest(labels) AS label
+	      FROM (SELECT * FROM nightjar.page_results WHERE run_id = %[1]d AND (outcome <> 'expiring' OR NOT %[3]t)
+	            ORDER BY page_id, id) AS results) AS rows
 	GROUP BY 1;
 	SET LOCAL enable_sort = on;
 	CREATE TEMPORARY TABLE nightjar_recipients ON COMMIT DROP AS

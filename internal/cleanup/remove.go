@@ -94,7 +94,7 @@ func (s statements) remove(ctx context.Context, task *run.Task) error {
 		if err != nil {
 			return err
 		}
-		return s.changeRows(ctx, tx, task.Run.ID, b.of(ours), f)
+		return s.changeRows(ctx, tx, task, b.of(ours), f)
 	})
 	why := culprit(err)
 	if why == "" || ctx.Err() != nil {
@@ -153,10 +153,10 @@ func (s statements) lockRows(ctx context.Context, tx pgx.Tx, b batch, f *fate) (
 }
 
 // changeRows removes or updates the locked rows that still match.
-func (s statements) changeRows(ctx context.Context, tx pgx.Tx, runID int64, b batch, f *fate) error {
+func (s statements) changeRows(ctx context.Context, tx pgx.Tx, task *run.Task, b batch, f *fate) error {
 	if len(s.Before) == 0 && s.Set.Empty() && s.Teardown == nil {
 		deletion := s.change(s.inBatch(), s.where()) + " RETURNING " + s.owner()
-		err := tx.QueryRow(ctx, s.record(runID, outcomeRemoved, deletion), b.Keys.args()...).Scan(&f.removed)
+		err := tx.QueryRow(ctx, s.record(task, outcomeRemoved, deletion), b.Keys.args()...).Scan(&f.removed)
 		if err == nil && f.removed < int64(b.Keys.len()) {
 			f.kept[keptRefused], err = s.matching(ctx, tx, b.Keys)
 		}
@@ -172,7 +172,7 @@ func (s statements) changeRows(ctx context.Context, tx pgx.Tx, runID int64, b ba
 		return err
 	}
 	args := due.args()
-	err = tx.QueryRow(ctx, s.record(runID, outcomeRemoved, s.from(s.owner(), s.inBatch())+" ORDER BY "+s.key()), args...).Scan(&f.removed)
+	err = tx.QueryRow(ctx, s.record(task, outcomeRemoved, s.from(s.owner(), s.inBatch())+" ORDER BY "+s.key()), args...).Scan(&f.removed)
 	if err != nil {
 		return err
 	}
@@ -263,7 +263,7 @@ func (s statements) store(ctx context.Context, tx pgx.Tx, task *run.Task, size i
 			continue
 		}
 		counts[run.KeptAs(string(why))] = int64(kept.len())
-		if _, err := tx.Exec(ctx, s.record(task.Run.ID, outcomeKept, s.from(s.account()+", NULL::text", s.inBatch())), kept.args()...); err != nil {
+		if _, err := tx.Exec(ctx, s.record(task, outcomeKept, s.from(s.account()+", NULL::text", s.inBatch())), kept.args()...); err != nil {
 			return run.Result{}, err
 		}
 	}

@@ -106,18 +106,18 @@ func (s statements) before(f postgres.Fragment) string {
 
 // record stores the (account, label) rows that source yields as a page's result, and returns their number. Only each
 // account's first labels are kept, so that a huge account stays small.
-func (s statements) record(runID int64, outcome outcome, source string) string {
+func (s statements) record(task *run.Task, outcome outcome, source string) string {
 	with := "WITH nightjar_rows (account, label) AS (" + source + ") "
 	if s.Account.Empty() {
 		return with + "SELECT count(*) FROM nightjar_rows"
 	}
 	return with + fmt.Sprintf(`, nightjar_stored AS (
-		INSERT INTO nightjar.page_results (run_id, outcome, keyed_by, accounts, labels)
-		SELECT %d, '%s', '%s', array_agg(account), array_agg(CASE WHEN rank <= %d THEN label END)
+		INSERT INTO nightjar.page_results (run_id, page_id, outcome, keyed_by, accounts, labels)
+		SELECT %d, %d, '%s', '%s', array_agg(account), array_agg(CASE WHEN rank <= %d THEN label END)
 		FROM (SELECT account, label, row_number() OVER (PARTITION BY account COLLATE "C" ORDER BY n) AS rank
 		      FROM (SELECT *, row_number() OVER () AS n FROM nightjar_rows) numbered) ranked
 		HAVING count(*) > 0 RETURNING cardinality(accounts) AS n)
-		SELECT coalesce(sum(n), 0)::bigint FROM nightjar_stored`, runID, outcome, s.keyedBy(), report.MaxLabels)
+		SELECT coalesce(sum(n), 0)::bigint FROM nightjar_stored`, task.Run.ID, task.ID, outcome, s.keyedBy(), report.MaxLabels)
 }
 
 func (s statements) keyedBy() string { return run.Fingerprint(s.Account.String()) }

@@ -234,7 +234,9 @@ ALTER TABLE nightjar.outbox ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     CACHE 1
 );
 CREATE TABLE nightjar.page_results (
+    id bigint NOT NULL,
     run_id bigint NOT NULL,
+    page_id bigint DEFAULT 0 NOT NULL,
     outcome text NOT NULL,
     keyed_by text DEFAULT ''::text NOT NULL,
     accounts text[] NOT NULL,
@@ -243,6 +245,14 @@ CREATE TABLE nightjar.page_results (
 );
 ALTER TABLE ONLY nightjar.page_results ALTER COLUMN accounts SET STORAGE EXTERNAL;
 ALTER TABLE ONLY nightjar.page_results ALTER COLUMN labels SET STORAGE EXTERNAL;
+ALTER TABLE nightjar.page_results ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME nightjar.page_results_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
 CREATE TABLE nightjar.pages (
     id bigint NOT NULL,
     run_id bigint NOT NULL,
@@ -399,72 +409,73 @@ CREATE TABLE public.payments (
     paid_at timestamp with time zone
 );
 ALTER TABLE ONLY public.items ALTER COLUMN id SET DEFAULT nextval('public.items_id_seq'::regclass);
-INSERT INTO nightjar.deliveries VALUES (1, '60fabf9f-ee6e-4213-96ba-c718399ef99b', '2027-01-04 04:52:21.16826+00', '2027-01-04 04:52:21.16826+00', NULL, NULL, NULL, NULL, 0, 0, 0, 0, 0, 'pending', '', '1', 'queued@customer.example', '');
-INSERT INTO nightjar.deliveries VALUES (2, '758c303e-2c84-48e7-9864-49d4cfc46815', '2027-01-04 04:52:21.171472+00', '2027-01-04 04:52:21.171472+00', NULL, NULL, NULL, NULL, 0, 0, 0, 0, 0, 'pending', '', '', 'ops@example.com', '');
-INSERT INTO nightjar.jobs VALUES ('drafts', '2027-01-04 04:52:21.127181+00', false);
-INSERT INTO nightjar.jobs VALUES ('items', '2027-01-04 04:52:21.127181+00', false);
-INSERT INTO nightjar.jobs VALUES ('payments', '2027-01-04 04:52:21.127181+00', false);
-INSERT INTO nightjar.leases VALUES ('run payments:2027-01-01:acct_1', 'b44bdd49-ef26-4572-b673-0e666808800e', 'reconcile@host:19910/u3ym', '2027-01-04 04:52:56.225429+00');
-INSERT INTO nightjar.leases VALUES ('run items:2027-01-02', '0b4af062-c867-4c0c-a410-9e5963654349', 'cleanup@host:19906/zcmi', '2027-01-04 04:52:56.22899+00');
-INSERT INTO nightjar.mailings VALUES ('60fabf9f-ee6e-4213-96ba-c718399ef99b', 1, 'report', 'drafts', '2027-01-02', '"Items" <items@example.com>', '', '{"html": "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\"></head>\n<body style=\"margin:0;padding:24px 12px;background:#f3f4f7;color:#1c2030;font:16px/1.5 -apple-system,''Segoe UI'',Helvetica,Arial,sans-serif\">\n<table role=\"presentation\" align=\"center\" width=\"100%\" style=\"max-width:560px;background:#fff;border:1px solid #dfe2ea;border-radius:10px\">\n<tr><td style=\"padding:28px;word-break:break-word\">\n<p style=\"margin:0;color:#5f667c;font-size:14px\">{{.Title}} &middot; {{.Day}}</p>\n<h1 style=\"margin:4px 0 16px;font-size:24px\">{{.Headline}}</h1>\n{{with .Name}}<p>Hello {{.}}, here is what the nightly cleanup did in your account.</p>\n{{end}}{{if .Labels}}<ul style=\"margin:0;padding:12px 16px 12px 36px;background:#f6f7fa;border-radius:8px\">\n{{htmlList .Labels}}{{with .More}}<li style=\"list-style:none;color:#5f667c\">and {{.}} more</li>\n{{end}}</ul>\n{{end}}{{if .Expiring}}<h2 style=\"margin:24px 0 12px;font-size:17px\">{{count .Expiring \"item\"}} will be {{.Verb}} within {{.Within}}</h2>\n{{if .ExpiringLabels}}<ul style=\"margin:0;padding:12px 16px 12px 36px;background:#fff6e0;border-radius:8px\">\n{{htmlList .ExpiringLabels}}{{with .ExpiringMore}}<li style=\"list-style:none;color:#5f667c\">and {{.}} more</li>\n{{end}}</ul>\n{{end}}{{end}}{{if .Kept}}<p style=\"margin:20px 0 0;color:#5f667c\">{{count .Kept \"item\"}} could not be {{.Verb}} this time.</p>\n{{end}}\n</td></tr></table>\n</body></html>\n", "text": "{{with .Name}}Hello {{.}},\n\n{{end}}{{.Title}}, {{.Day}}: {{.Headline}}.\n{{if .Labels}}\n{{textList .Labels}}{{with .More}}  and {{.}} more\n{{end}}{{end}}{{if .Expiring}}\n{{count .Expiring \"item\"}} will be {{.Verb}} within {{.Within}}.\n{{if .ExpiringLabels}}\n{{textList .ExpiringLabels}}{{with .ExpiringMore}}  and {{.}} more\n{{end}}{{end}}{{end}}{{if .Kept}}\n{{count .Kept \"item\"}} could not be {{.Verb}} this time.\n{{end}}\n", "subject": "{{.Title}}: {{.Headline}}"}', '{"job": "drafts", "date": "2027-01-02", "kept": 0, "verb": "removed", "within": "0 days", "removed": 0}', 1, '2027-01-04 04:52:21.166858+00');
-INSERT INTO nightjar.mailings VALUES ('758c303e-2c84-48e7-9864-49d4cfc46815', 1, 'summary', 'drafts', '2027-01-02', '"Items" <items@example.com>', '', '{"html": "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\"></head>\n<body style=\"margin:0;padding:24px 12px;background:#f3f4f7;color:#1c2030;font:16px/1.5 -apple-system,''Segoe UI'',Helvetica,Arial,sans-serif\">\n<table role=\"presentation\" align=\"center\" width=\"100%\" style=\"max-width:560px;background:#fff;border:1px solid #dfe2ea;border-radius:10px\">\n<tr><td style=\"padding:28px;word-break:break-word\">\n<p style=\"margin:0;color:#5f667c;font-size:14px\">{{.Title}} &middot; {{.Day}}</p>\n{{define \"figures\"}}<table width=\"100%\" style=\"border-collapse:collapse\">\n{{range .}}<tr style=\"border-top:1px solid #e8eaf0\"><td style=\"padding:6px 0\">{{.Name}}</td><td align=\"right\">{{.Count}}</td></tr>\n{{end}}</table>\n{{end}}{{define \"accounts\"}}<p style=\"margin:0\">{{range $i, $a := .First}}{{if $i}}, {{end}}{{$a}}{{end}}{{with .More}} and {{.}} more{{end}}</p>\n{{end}}<h1 style=\"margin:4px 0 16px;font-size:24px\">{{if .Summary.Cancelled}}Cancelled: {{end}}{{count .Removed \"row\"}} {{.Verb}}</h1>\n{{with .Summary}}{{template \"figures\" .Figures}}{{with .Largest}}<h2 style=\"margin:24px 0 8px;font-size:17px\">Largest accounts</h2>\n{{template \"figures\" .}}{{end}}{{if .Unreachable.Count}}<h2 style=\"margin:24px 0 8px;font-size:17px\">{{count .Unreachable.Count \"account\"}} with no usable recipient</h2>\n{{template \"accounts\" .Unreachable}}{{end}}{{if .Unusable.Count}}<h2 style=\"margin:24px 0 8px;font-size:17px\">{{count .Unusable.Count \"account\"}} with a recipient that is not an address</h2>\n{{template \"accounts\" .Unusable}}{{end}}<p style=\"margin:24px 0 0;color:#5f667c;font-size:14px\">Details: <code>nightjar runs show {{.Run}}</code></p>\n{{end}}\n</td></tr></table>\n</body></html>\n", "text": "Summary of {{.Summary.Run}}: {{if .Summary.Cancelled}}cancelled, {{end}}{{count .Removed \"row\"}} {{.Verb}}.\n{{with .Summary}}{{with .Figures}}\n{{range .}}  {{.Name}}: {{.Count}}\n{{end}}{{end}}{{with .Largest}}\nLargest accounts:\n{{range .}}  {{.Name}}: {{.Count}}\n{{end}}{{end}}{{with .Unreachable}}{{if .Count}}\n{{count .Count \"account\"}} with no usable recipient:\n{{range .First}}  - {{.}}\n{{end}}{{with .More}}  and {{.}} more\n{{end}}{{end}}{{end}}{{with .Unusable}}{{if .Count}}\n{{count .Count \"account\"}} with a recipient that is not an address:\n{{range .First}}  - {{.}}\n{{end}}{{with .More}}  and {{.}} more\n{{end}}{{end}}{{end}}\nDetails: nightjar runs show {{.Run}}\n{{end}}\n", "subject": "[nightjar] {{.Job}} {{.Date}}: {{if .Summary.Cancelled}}cancelled, {{end}}{{count .Removed \"row\"}} {{.Verb}}{{with .Kept}}, {{.}} kept{{end}}"}', '{"job": "drafts", "date": "2027-01-02", "kept": 0, "verb": "removed", "within": "0 days", "removed": 1, "summary": {"run": "drafts:2027-01-02", "figures": [{"name": "Rows planned", "count": 1}, {"name": "Accounts", "count": 1}, {"name": "Reports to send", "count": 1}], "largest": [{"name": "1", "count": 1}], "unusable": {"count": 0, "first": null}, "cancelled": false, "unreachable": {"count": 0, "first": null}}}', 1, '2027-01-04 04:52:21.170834+00');
-INSERT INTO nightjar.migrations VALUES (1, 0, true, '2027-01-04 04:52:21.020796');
-INSERT INTO nightjar.migrations VALUES (2, 1, true, '2027-01-04 04:52:21.024783');
-INSERT INTO nightjar.outbox OVERRIDING SYSTEM VALUE VALUES (1, '60fabf9f-ee6e-4213-96ba-c718399ef99b', '{1}', '2027-01-04 04:52:21.16826+00', '-infinity');
-INSERT INTO nightjar.outbox OVERRIDING SYSTEM VALUE VALUES (2, '758c303e-2c84-48e7-9864-49d4cfc46815', '{2}', '2027-01-04 04:52:21.171472+00', '-infinity');
-INSERT INTO nightjar.page_results VALUES (3, 'removed', '739b093ae9fbb013e24ba87a4069d38a', '{1,2,3,4,5}', '{1-item-1,2-item-1,3-item-1,4-item-1,5-item-1}');
-INSERT INTO nightjar.page_results VALUES (3, 'removed', '739b093ae9fbb013e24ba87a4069d38a', '{1,2,3,4,5}', '{1-item-2,2-item-2,3-item-2,4-item-2,5-item-2}');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (1, 1, 'plan', 0, 'done', '2027-01-04 04:52:51.143659+00', 1, NULL, 'cleanup@host:19893/daur', '2027-01-04 04:52:21.143659+00', '2027-01-04 04:52:21.155763+00', '', '', '{"backlog": 0, "expiring": 0, "candidates": 1}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (3, 1, 'remove', 1, 'done', '2027-01-04 04:52:51.157624+00', 1, NULL, 'cleanup@host:19893/daur', '2027-01-04 04:52:21.157625+00', '2027-01-04 04:52:21.160287+00', '', '', '{"removed": 1}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (2, 1, 'finalize', 2, 'done', '2027-01-04 04:52:51.161243+00', 1, NULL, 'cleanup@host:19893/daur', '2027-01-04 04:52:21.161243+00', '2027-01-04 04:52:21.172289+00', '', '', '{"accounts": 1, "accounts_without_recipient": 0}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (5, 2, 'finalize', 2, 'pending', '2027-01-04 04:52:26.223033+00', 0, NULL, '', NULL, NULL, '', '', '{}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (7, 3, 'finalize', 2, 'pending', '2027-01-04 04:52:26.227936+00', 0, NULL, '', NULL, NULL, '', '', '{}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (11, 3, 'remove', 1, 'pending', '2027-01-04 04:52:26.23713+00', 0, NULL, '', NULL, NULL, '', '', '{}', '[]', '\x7b226b657973223a5b5b223236222c223237222c223238222c223239222c223330225d5d7d');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (6, 3, 'plan', 0, 'done', '2027-01-04 04:52:56.231846+00', 1, NULL, 'cleanup@host:19906/zcmi', '2027-01-04 04:52:26.231846+00', '2027-01-04 04:52:26.238276+00', '', '', '{"backlog": 0, "expiring": 0, "candidates": 20}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (8, 3, 'remove', 1, 'done', '2027-01-04 04:52:56.23933+00', 1, NULL, 'cleanup@host:19906/zcmi', '2027-01-04 04:52:26.23933+00', '2027-01-04 04:52:26.241201+00', '', '', '{"removed": 5}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (4, 2, 'plan', 0, 'done', '2027-01-04 04:52:56.229903+00', 1, NULL, 'reconcile@host:19910/u3ym', '2027-01-04 04:52:26.229903+00', '2027-01-04 04:52:26.242179+00', '', '', '{}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (9, 3, 'remove', 1, 'done', '2027-01-04 04:52:56.242085+00', 1, NULL, 'cleanup@host:19906/zcmi', '2027-01-04 04:52:26.242085+00', '2027-01-04 04:52:26.243488+00', '', '', '{"removed": 5}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (10, 3, 'remove', 1, 'leased', '2027-01-04 04:52:56.24439+00', 1, '0b4af062-c867-4c0c-a410-9e5963654349', 'cleanup@host:19906/zcmi', '2027-01-04 04:52:26.24439+00', NULL, '', '', '{}', '[]', '\x7b226b657973223a5b5b223231222c223232222c223233222c223234222c223235225d5d7d');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (12, 2, 'internal', 1, 'leased', '2027-01-04 04:52:56.244451+00', 1, 'b44bdd49-ef26-4572-b673-0e666808800e', 'reconcile@host:19910/u3ym', '2027-01-04 04:52:26.244451+00', NULL, '', '', '{}', '[]', '\x');
-INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (13, 2, 'file', 1, 'done', '2027-01-04 04:52:56.24618+00', 1, NULL, 'reconcile@host:19910/u3ym', '2027-01-04 04:52:26.24618+00', '2027-01-04 04:52:26.247955+00', '', '', '{}', '[]', '\x');
+INSERT INTO nightjar.deliveries VALUES (1, 'f6a3b003-da07-4a4b-ba8d-54a63dd80789', '2027-01-04 05:55:47.253338+00', '2027-01-04 05:55:47.253338+00', NULL, NULL, NULL, NULL, 0, 0, 0, 0, 0, 'pending', '', '1', 'queued@customer.example', '');
+INSERT INTO nightjar.deliveries VALUES (2, '525754dc-56f4-41ac-ba40-b9f25e504492', '2027-01-04 05:55:47.256791+00', '2027-01-04 05:55:47.256791+00', NULL, NULL, NULL, NULL, 0, 0, 0, 0, 0, 'pending', '', '', 'ops@example.com', '');
+INSERT INTO nightjar.jobs VALUES ('drafts', '2027-01-04 05:55:47.209042+00', false);
+INSERT INTO nightjar.jobs VALUES ('items', '2027-01-04 05:55:47.209042+00', false);
+INSERT INTO nightjar.jobs VALUES ('payments', '2027-01-04 05:55:47.209042+00', false);
+INSERT INTO nightjar.leases VALUES ('run payments:2027-01-01:acct_1', '7f64e09b-06f2-4587-99d7-efc4fa83f503', 'reconcile@host:11415/4bot', '2027-01-04 05:56:22.305267+00');
+INSERT INTO nightjar.leases VALUES ('run items:2027-01-02', 'e72d3570-7c31-4e8d-a180-0bb2589ea5aa', 'cleanup@host:11414/t5z2', '2027-01-04 05:56:22.307484+00');
+INSERT INTO nightjar.mailings VALUES ('f6a3b003-da07-4a4b-ba8d-54a63dd80789', 1, 'report', 'drafts', '2027-01-02', '"Items" <items@example.com>', '', '{"html": "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\"></head>\n<body style=\"margin:0;padding:24px 12px;background:#f3f4f7;color:#1c2030;font:16px/1.5 -apple-system,''Segoe UI'',Helvetica,Arial,sans-serif\">\n<table role=\"presentation\" align=\"center\" width=\"100%\" style=\"max-width:560px;background:#fff;border:1px solid #dfe2ea;border-radius:10px\">\n<tr><td style=\"padding:28px;word-break:break-word\">\n<p style=\"margin:0;color:#5f667c;font-size:14px\">{{.Title}} &middot; {{.Day}}</p>\n<h1 style=\"margin:4px 0 16px;font-size:24px\">{{.Headline}}</h1>\n{{with .Name}}<p>Hello {{.}}, here is what the nightly cleanup did in your account.</p>\n{{end}}{{if .Labels}}<ul style=\"margin:0;padding:12px 16px 12px 36px;background:#f6f7fa;border-radius:8px\">\n{{htmlList .Labels}}{{with .More}}<li style=\"list-style:none;color:#5f667c\">and {{.}} more</li>\n{{end}}</ul>\n{{end}}{{if .Expiring}}<h2 style=\"margin:24px 0 12px;font-size:17px\">{{count .Expiring \"item\"}} will be {{.Verb}} within {{.Within}}</h2>\n{{if .ExpiringLabels}}<ul style=\"margin:0;padding:12px 16px 12px 36px;background:#fff6e0;border-radius:8px\">\n{{htmlList .ExpiringLabels}}{{with .ExpiringMore}}<li style=\"list-style:none;color:#5f667c\">and {{.}} more</li>\n{{end}}</ul>\n{{end}}{{end}}{{if .Kept}}<p style=\"margin:20px 0 0;color:#5f667c\">{{count .Kept \"item\"}} could not be {{.Verb}} this time.</p>\n{{end}}\n</td></tr></table>\n</body></html>\n", "text": "{{with .Name}}Hello {{.}},\n\n{{end}}{{.Title}}, {{.Day}}: {{.Headline}}.\n{{if .Labels}}\n{{textList .Labels}}{{with .More}}  and {{.}} more\n{{end}}{{end}}{{if .Expiring}}\n{{count .Expiring \"item\"}} will be {{.Verb}} within {{.Within}}.\n{{if .ExpiringLabels}}\n{{textList .ExpiringLabels}}{{with .ExpiringMore}}  and {{.}} more\n{{end}}{{end}}{{end}}{{if .Kept}}\n{{count .Kept \"item\"}} could not be {{.Verb}} this time.\n{{end}}\n", "subject": "{{.Title}}: {{.Headline}}"}', '{"job": "drafts", "date": "2027-01-02", "kept": 0, "verb": "removed", "within": "0 days", "removed": 0}', 1, '2027-01-04 05:55:47.25192+00');
+INSERT INTO nightjar.mailings VALUES ('525754dc-56f4-41ac-ba40-b9f25e504492', 1, 'summary', 'drafts', '2027-01-02', '"Items" <items@example.com>', '', '{"html": "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\"></head>\n<body style=\"margin:0;padding:24px 12px;background:#f3f4f7;color:#1c2030;font:16px/1.5 -apple-system,''Segoe UI'',Helvetica,Arial,sans-serif\">\n<table role=\"presentation\" align=\"center\" width=\"100%\" style=\"max-width:560px;background:#fff;border:1px solid #dfe2ea;border-radius:10px\">\n<tr><td style=\"padding:28px;word-break:break-word\">\n<p style=\"margin:0;color:#5f667c;font-size:14px\">{{.Title}} &middot; {{.Day}}</p>\n{{define \"figures\"}}<table width=\"100%\" style=\"border-collapse:collapse\">\n{{range .}}<tr style=\"border-top:1px solid #e8eaf0\"><td style=\"padding:6px 0\">{{.Name}}</td><td align=\"right\">{{.Count}}</td></tr>\n{{end}}</table>\n{{end}}{{define \"accounts\"}}<p style=\"margin:0\">{{range $i, $a := .First}}{{if $i}}, {{end}}{{$a}}{{end}}{{with .More}} and {{.}} more{{end}}</p>\n{{end}}<h1 style=\"margin:4px 0 16px;font-size:24px\">{{if .Summary.Cancelled}}Cancelled: {{end}}{{count .Removed \"row\"}} {{.Verb}}</h1>\n{{with .Summary}}{{template \"figures\" .Figures}}{{with .Largest}}<h2 style=\"margin:24px 0 8px;font-size:17px\">Largest accounts</h2>\n{{template \"figures\" .}}{{end}}{{if .Unreachable.Count}}<h2 style=\"margin:24px 0 8px;font-size:17px\">{{count .Unreachable.Count \"account\"}} with no usable recipient</h2>\n{{template \"accounts\" .Unreachable}}{{end}}{{if .Unusable.Count}}<h2 style=\"margin:24px 0 8px;font-size:17px\">{{count .Unusable.Count \"account\"}} with a recipient that is not an address</h2>\n{{template \"accounts\" .Unusable}}{{end}}<p style=\"margin:24px 0 0;color:#5f667c;font-size:14px\">Details: <code>nightjar runs show {{.Run}}</code></p>\n{{end}}\n</td></tr></table>\n</body></html>\n", "text": "Summary of {{.Summary.Run}}: {{if .Summary.Cancelled}}cancelled, {{end}}{{count .Removed \"row\"}} {{.Verb}}.\n{{with .Summary}}{{with .Figures}}\n{{range .}}  {{.Name}}: {{.Count}}\n{{end}}{{end}}{{with .Largest}}\nLargest accounts:\n{{range .}}  {{.Name}}: {{.Count}}\n{{end}}{{end}}{{with .Unreachable}}{{if .Count}}\n{{count .Count \"account\"}} with no usable recipient:\n{{range .First}}  - {{.}}\n{{end}}{{with .More}}  and {{.}} more\n{{end}}{{end}}{{end}}{{with .Unusable}}{{if .Count}}\n{{count .Count \"account\"}} with a recipient that is not an address:\n{{range .First}}  - {{.}}\n{{end}}{{with .More}}  and {{.}} more\n{{end}}{{end}}{{end}}\nDetails: nightjar runs show {{.Run}}\n{{end}}\n", "subject": "[nightjar] {{.Job}} {{.Date}}: {{if .Summary.Cancelled}}cancelled, {{end}}{{count .Removed \"row\"}} {{.Verb}}{{with .Kept}}, {{.}} kept{{end}}"}', '{"job": "drafts", "date": "2027-01-02", "kept": 0, "verb": "removed", "within": "0 days", "removed": 1, "summary": {"run": "drafts:2027-01-02", "figures": [{"name": "Rows planned", "count": 1}, {"name": "Accounts", "count": 1}, {"name": "Reports to send", "count": 1}], "largest": [{"name": "1", "count": 1}], "unusable": {"count": 0, "first": null}, "cancelled": false, "unreachable": {"count": 0, "first": null}}}', 1, '2027-01-04 05:55:47.256042+00');
+INSERT INTO nightjar.migrations VALUES (1, 0, true, '2027-01-04 05:55:47.114965');
+INSERT INTO nightjar.migrations VALUES (2, 1, true, '2027-01-04 05:55:47.119048');
+INSERT INTO nightjar.outbox OVERRIDING SYSTEM VALUE VALUES (1, 'f6a3b003-da07-4a4b-ba8d-54a63dd80789', '{1}', '2027-01-04 05:55:47.253338+00', '-infinity');
+INSERT INTO nightjar.outbox OVERRIDING SYSTEM VALUE VALUES (2, '525754dc-56f4-41ac-ba40-b9f25e504492', '{2}', '2027-01-04 05:55:47.256791+00', '-infinity');
+INSERT INTO nightjar.page_results OVERRIDING SYSTEM VALUE VALUES (2, 3, 8, 'removed', '739b093ae9fbb013e24ba87a4069d38a', '{1,2,3,4,5}', '{1-item-1,2-item-1,3-item-1,4-item-1,5-item-1}');
+INSERT INTO nightjar.page_results OVERRIDING SYSTEM VALUE VALUES (3, 3, 9, 'removed', '739b093ae9fbb013e24ba87a4069d38a', '{1,2,3,4,5}', '{1-item-2,2-item-2,3-item-2,4-item-2,5-item-2}');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (1, 1, 'plan', 0, 'done', '2027-01-04 05:56:17.228094+00', 1, NULL, 'cleanup@host:11402/wy6y', '2027-01-04 05:55:47.228094+00', '2027-01-04 05:55:47.240296+00', '', '', '{"backlog": 0, "expiring": 0, "candidates": 1}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (3, 1, 'remove', 1, 'done', '2027-01-04 05:56:17.242646+00', 1, NULL, 'cleanup@host:11402/wy6y', '2027-01-04 05:55:47.242647+00', '2027-01-04 05:55:47.245363+00', '', '', '{"removed": 1}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (2, 1, 'finalize', 2, 'done', '2027-01-04 05:56:17.246368+00', 1, NULL, 'cleanup@host:11402/wy6y', '2027-01-04 05:55:47.246369+00', '2027-01-04 05:55:47.257679+00', '', '', '{"accounts": 1, "accounts_without_recipient": 0}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (5, 2, 'finalize', 2, 'pending', '2027-01-04 05:55:52.303405+00', 0, NULL, '', NULL, NULL, '', '', '{}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (7, 3, 'finalize', 2, 'pending', '2027-01-04 05:55:52.306364+00', 0, NULL, '', NULL, NULL, '', '', '{}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (11, 3, 'remove', 1, 'pending', '2027-01-04 05:55:52.315452+00', 0, NULL, '', NULL, NULL, '', '', '{}', '[]', '\x7b226b657973223a5b5b223236222c223237222c223238222c223239222c223330225d5d7d');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (6, 3, 'plan', 0, 'done', '2027-01-04 05:56:22.31077+00', 1, NULL, 'cleanup@host:11414/t5z2', '2027-01-04 05:55:52.310771+00', '2027-01-04 05:55:52.317595+00', '', '', '{"backlog": 0, "expiring": 0, "candidates": 20}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (8, 3, 'remove', 1, 'done', '2027-01-04 05:56:22.318881+00', 1, NULL, 'cleanup@host:11414/t5z2', '2027-01-04 05:55:52.318881+00', '2027-01-04 05:55:52.321191+00', '', '', '{"removed": 5}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (4, 2, 'plan', 0, 'done', '2027-01-04 05:56:22.308886+00', 1, NULL, 'reconcile@host:11415/4bot', '2027-01-04 05:55:52.308886+00', '2027-01-04 05:55:52.321897+00', '', '', '{}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (9, 3, 'remove', 1, 'done', '2027-01-04 05:56:22.322333+00', 1, NULL, 'cleanup@host:11414/t5z2', '2027-01-04 05:55:52.322333+00', '2027-01-04 05:55:52.324121+00', '', '', '{"removed": 5}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (12, 2, 'internal', 1, 'leased', '2027-01-04 05:56:22.325119+00', 1, '7f64e09b-06f2-4587-99d7-efc4fa83f503', 'reconcile@host:11415/4bot', '2027-01-04 05:55:52.325119+00', NULL, '', '', '{}', '[]', '\x');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (10, 3, 'remove', 1, 'leased', '2027-01-04 05:56:22.325181+00', 1, 'e72d3570-7c31-4e8d-a180-0bb2589ea5aa', 'cleanup@host:11414/t5z2', '2027-01-04 05:55:52.325181+00', NULL, '', '', '{}', '[]', '\x7b226b657973223a5b5b223231222c223232222c223233222c223234222c223235225d5d7d');
+INSERT INTO nightjar.pages OVERRIDING SYSTEM VALUE VALUES (13, 2, 'file', 1, 'done', '2027-01-04 05:56:22.327053+00', 1, NULL, 'reconcile@host:11415/4bot', '2027-01-04 05:55:52.327054+00', '2027-01-04 05:55:52.329103+00', '', '', '{}', '[]', '\x');
 INSERT INTO nightjar.recipients VALUES (3, 6, '{1,2,3,4,5}', '{owner1@customer.example,owner2@customer.example,owner3@customer.example,owner4@customer.example,owner5@customer.example}', '{"","","","",""}', NULL);
 INSERT INTO nightjar.records VALUES (2, 'payments', 'acct_1', 'provider', '2026-12-25 00:00:00+00', '2027-01-01 00:00:00+00', '{t1,t2}', '{"charge USD ch_1","charge USD ch_2"}', '{10000,25000}', '{"2027-01-01 00:00:00+00","2027-01-01 00:00:00+00"}', '{"USD charge","USD charge"}', '{10000,25000}', '{0,0}');
 INSERT INTO nightjar.reports VALUES (1, 1, 0, 0, '', '{stored-label}', NULL);
 INSERT INTO nightjar.reports VALUES (2, 1, 0, 0, '', NULL, NULL);
-INSERT INTO nightjar.runs OVERRIDING SYSTEM VALUE VALUES (1, 'drafts:2027-01-02', 'cleanup', 'drafts', '2027-01-02', '', '2027-01-01 02:00:00+00', '2027-01-02 02:00:00+00', 1, '2027-01-02 02:00:00+00', '2027-01-04 04:52:21.136021+00', 'delivering', '', '908c9edb0b27ee4fd22a6ff49ba5ebb9', '{}', false, false, '{"backlog": 0, "removed": 1, "accounts": 1, "expiring": 0, "candidates": 1, "accounts_without_recipient": 0}', '2027-01-04 04:52:21.141479+00', '2027-01-04 04:52:21.172763+00', NULL, 0);
-INSERT INTO nightjar.runs OVERRIDING SYSTEM VALUE VALUES (2, 'payments:2027-01-01:acct_1', 'reconcile', 'payments', '2027-01-01', 'acct_1', '2027-01-01 00:00:00+00', '2027-01-02 00:00:00+00', 1, '2027-01-02 03:00:00+00', '2027-01-04 04:52:26.219728+00', 'open', '', '715ca51ef6bfac83a4e8093892a9b142', '{}', false, false, '{}', '2027-01-04 04:52:26.226599+00', NULL, NULL, 0);
-INSERT INTO nightjar.runs OVERRIDING SYSTEM VALUE VALUES (3, 'items:2027-01-02', 'cleanup', 'items', '2027-01-02', '', '2027-01-01 02:00:00+00', '2027-01-02 02:00:00+00', 1, '2027-01-02 02:00:00+00', '2027-01-04 04:52:26.224697+00', 'open', '', '892523d075c6c2217b9918fdc4f83d32', '{}', false, false, '{}', '2027-01-04 04:52:26.229656+00', NULL, NULL, 0);
+INSERT INTO nightjar.runs OVERRIDING SYSTEM VALUE VALUES (1, 'drafts:2027-01-02', 'cleanup', 'drafts', '2027-01-02', '', '2027-01-01 02:00:00+00', '2027-01-02 02:00:00+00', 1, '2027-01-02 02:00:00+00', '2027-01-04 05:55:47.219156+00', 'delivering', '', '908c9edb0b27ee4fd22a6ff49ba5ebb9', '{}', false, false, '{"backlog": 0, "removed": 1, "accounts": 1, "expiring": 0, "candidates": 1, "accounts_without_recipient": 0}', '2027-01-04 05:55:47.225502+00', '2027-01-04 05:55:47.258272+00', NULL, 0);
+INSERT INTO nightjar.runs OVERRIDING SYSTEM VALUE VALUES (2, 'payments:2027-01-01:acct_1', 'reconcile', 'payments', '2027-01-01', 'acct_1', '2027-01-01 00:00:00+00', '2027-01-02 00:00:00+00', 1, '2027-01-02 03:00:00+00', '2027-01-04 05:55:52.300324+00', 'open', '', '715ca51ef6bfac83a4e8093892a9b142', '{}', false, false, '{}', '2027-01-04 05:55:52.306101+00', NULL, NULL, 0);
+INSERT INTO nightjar.runs OVERRIDING SYSTEM VALUE VALUES (3, 'items:2027-01-02', 'cleanup', 'items', '2027-01-02', '', '2027-01-01 02:00:00+00', '2027-01-02 02:00:00+00', 1, '2027-01-02 02:00:00+00', '2027-01-04 05:55:52.303191+00', 'open', '', '892523d075c6c2217b9918fdc4f83d32', '{}', false, false, '{}', '2027-01-04 05:55:52.308238+00', NULL, NULL, 0);
 INSERT INTO public.accounts VALUES (1, 'owner1@customer.example');
 INSERT INTO public.accounts VALUES (2, 'owner2@customer.example');
 INSERT INTO public.accounts VALUES (3, 'owner3@customer.example');
 INSERT INTO public.accounts VALUES (4, 'owner4@customer.example');
 INSERT INTO public.accounts VALUES (5, 'owner5@customer.example');
-INSERT INTO public.items VALUES (1, 1, '1-item--1', false, '2027-02-03 04:52:21.098212+00');
-INSERT INTO public.items VALUES (2, 2, '2-item--1', false, '2027-02-03 04:52:21.098212+00');
-INSERT INTO public.items VALUES (3, 3, '3-item--1', false, '2027-02-03 04:52:21.098212+00');
-INSERT INTO public.items VALUES (4, 4, '4-item--1', false, '2027-02-03 04:52:21.098212+00');
-INSERT INTO public.items VALUES (5, 5, '5-item--1', false, '2027-02-03 04:52:21.098212+00');
-INSERT INTO public.items VALUES (6, 1, '1-item-0', true, '2025-11-30 04:52:21.098212+00');
-INSERT INTO public.items VALUES (7, 2, '2-item-0', true, '2025-11-30 04:52:21.098212+00');
-INSERT INTO public.items VALUES (8, 3, '3-item-0', true, '2025-11-30 04:52:21.098212+00');
-INSERT INTO public.items VALUES (9, 4, '4-item-0', true, '2025-11-30 04:52:21.098212+00');
-INSERT INTO public.items VALUES (10, 5, '5-item-0', true, '2025-11-30 04:52:21.098212+00');
-INSERT INTO public.items VALUES (21, 2, '2-item-3', false, '2025-11-30 04:52:21.098212+00');
-INSERT INTO public.items VALUES (22, 3, '3-item-3', false, '2025-11-30 04:52:21.098212+00');
-INSERT INTO public.items VALUES (23, 4, '4-item-3', false, '2025-11-30 04:52:21.098212+00');
-INSERT INTO public.items VALUES (24, 5, '5-item-3', false, '2025-11-30 04:52:21.098212+00');
-INSERT INTO public.items VALUES (25, 3, '3-item-4', false, '2025-11-30 04:52:21.098212+00');
-INSERT INTO public.items VALUES (26, 4, '4-item-4', false, '2025-11-30 04:52:21.098212+00');
-INSERT INTO public.items VALUES (27, 5, '5-item-4', false, '2025-11-30 04:52:21.098212+00');
-INSERT INTO public.items VALUES (28, 4, '4-item-5', false, '2025-11-30 04:52:21.098212+00');
-INSERT INTO public.items VALUES (29, 5, '5-item-5', false, '2025-11-30 04:52:21.098212+00');
-INSERT INTO public.items VALUES (30, 5, '5-item-6', false, '2025-11-30 04:52:21.098212+00');
+INSERT INTO public.items VALUES (1, 1, '1-item--1', false, '2027-02-03 05:55:47.181299+00');
+INSERT INTO public.items VALUES (2, 2, '2-item--1', false, '2027-02-03 05:55:47.181299+00');
+INSERT INTO public.items VALUES (3, 3, '3-item--1', false, '2027-02-03 05:55:47.181299+00');
+INSERT INTO public.items VALUES (4, 4, '4-item--1', false, '2027-02-03 05:55:47.181299+00');
+INSERT INTO public.items VALUES (5, 5, '5-item--1', false, '2027-02-03 05:55:47.181299+00');
+INSERT INTO public.items VALUES (6, 1, '1-item-0', true, '2025-11-30 05:55:47.181299+00');
+INSERT INTO public.items VALUES (7, 2, '2-item-0', true, '2025-11-30 05:55:47.181299+00');
+INSERT INTO public.items VALUES (8, 3, '3-item-0', true, '2025-11-30 05:55:47.181299+00');
+INSERT INTO public.items VALUES (9, 4, '4-item-0', true, '2025-11-30 05:55:47.181299+00');
+INSERT INTO public.items VALUES (10, 5, '5-item-0', true, '2025-11-30 05:55:47.181299+00');
+INSERT INTO public.items VALUES (21, 2, '2-item-3', false, '2025-11-30 05:55:47.181299+00');
+INSERT INTO public.items VALUES (22, 3, '3-item-3', false, '2025-11-30 05:55:47.181299+00');
+INSERT INTO public.items VALUES (23, 4, '4-item-3', false, '2025-11-30 05:55:47.181299+00');
+INSERT INTO public.items VALUES (24, 5, '5-item-3', false, '2025-11-30 05:55:47.181299+00');
+INSERT INTO public.items VALUES (25, 3, '3-item-4', false, '2025-11-30 05:55:47.181299+00');
+INSERT INTO public.items VALUES (26, 4, '4-item-4', false, '2025-11-30 05:55:47.181299+00');
+INSERT INTO public.items VALUES (27, 5, '5-item-4', false, '2025-11-30 05:55:47.181299+00');
+INSERT INTO public.items VALUES (28, 4, '4-item-5', false, '2025-11-30 05:55:47.181299+00');
+INSERT INTO public.items VALUES (29, 5, '5-item-5', false, '2025-11-30 05:55:47.181299+00');
+INSERT INTO public.items VALUES (30, 5, '5-item-6', false, '2025-11-30 05:55:47.181299+00');
 INSERT INTO public.payments VALUES ('ch_1', 100, '2027-01-01 12:00:00+00');
 INSERT INTO public.payments VALUES ('ch_2', 200, '2027-01-01 12:00:00+00');
 SELECT pg_catalog.setval('nightjar.deliveries_id_seq', 2, true);
 SELECT pg_catalog.setval('nightjar.differences_id_seq', 1, false);
 SELECT pg_catalog.setval('nightjar.migrations_id_seq', 2, true);
 SELECT pg_catalog.setval('nightjar.outbox_id_seq', 2, true);
+SELECT pg_catalog.setval('nightjar.page_results_id_seq', 4, true);
 SELECT pg_catalog.setval('nightjar.pages_id_seq', 13, true);
 SELECT pg_catalog.setval('nightjar.runs_id_seq', 3, true);
 SELECT pg_catalog.setval('public.items_id_seq', 30, true);
@@ -516,7 +527,7 @@ CREATE INDEX deliveries_troubled ON nightjar.deliveries USING btree (mailing_id)
 CREATE INDEX differences_by_account ON nightjar.differences USING btree (job, account) WHERE (cleared_at IS NULL);
 CREATE INDEX mailings_by_run ON nightjar.mailings USING btree (run_id);
 CREATE INDEX outbox_by_due ON nightjar.outbox USING btree (due_at, id);
-CREATE INDEX page_results_by_run ON nightjar.page_results USING btree (run_id);
+CREATE INDEX page_results_by_run ON nightjar.page_results USING btree (run_id, page_id, id);
 CREATE INDEX pages_by_run ON nightjar.pages USING btree (run_id);
 CREATE INDEX pages_unfinished ON nightjar.pages USING btree (run_id, stage, due_at) WHERE (state = ANY (ARRAY['pending'::text, 'leased'::text, 'failed'::text]));
 CREATE INDEX recipients_by_run ON nightjar.recipients USING btree (run_id);

@@ -84,7 +84,10 @@ CREATE TABLE nightjar.recipients (
 CREATE INDEX recipients_by_run ON nightjar.recipients (run_id);
 
 CREATE TABLE nightjar.page_results (
+    id       bigint GENERATED ALWAYS AS IDENTITY,
     run_id   bigint NOT NULL,
+    -- Pages commit in any order. Reports list labels by this, and then by id.
+    page_id  bigint NOT NULL DEFAULT 0,
     outcome  text NOT NULL CHECK (outcome IN ('removed', 'kept', 'expiring')),
     -- A fingerprint of the expression that the accounts came from.
     keyed_by text NOT NULL DEFAULT '',
@@ -93,7 +96,7 @@ CREATE TABLE nightjar.page_results (
 );
 ALTER TABLE nightjar.page_results ALTER accounts SET STORAGE EXTERNAL, ALTER labels SET STORAGE EXTERNAL;
 ALTER TABLE nightjar.recipients ALTER accounts SET STORAGE EXTERNAL, ALTER addresses SET STORAGE EXTERNAL;
-CREATE INDEX page_results_by_run ON nightjar.page_results (run_id);
+CREATE INDEX page_results_by_run ON nightjar.page_results (run_id, page_id, id);
 
 -- Package reconcile. Amounts are whole ten-thousandths of the currency's major unit.
 CREATE TABLE nightjar.records (
