@@ -145,7 +145,15 @@ func TestThePageAPI(t *testing.T) {
 	second := c.claim(60)
 	equal(w, "cursor", second.Cursor, "second")
 	c.result(422, second, object{"records": []object{}})
-	c.result(200, second, counts())
+	contract := `{"run_key": "night:1", "page_id": %q, "lease_token": %q, "status": "succeeded",
+		"matched": 7, "missing_internal": 2, "missing_provider": 0}`
+	for _, try := range []struct {
+		status int
+		page   string
+	}{{409, first.PageID}, {200, second.PageID}} {
+		w.request(try.status, "PUT", c.url+"/reconciliation-pages/"+second.PageID+"/result",
+			fmt.Sprintf(contract, try.page, second.LeaseToken), "Authorization", "Bearer "+apiToken)
+	}
 	w.await("the digest arrives", func() bool { return len(w.inbox()) == 1 })
 	equal(w, "matched", w.latest().Matched, 10)
 	equal(w, "differences", w.differences(), "2 counted by the worker on page "+second.PageID+" missing_internal")

@@ -3,14 +3,20 @@ package test
 import (
 	"context"
 	"flag"
+	"fmt"
+	"net/http"
+	"net/http/cookiejar"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
+	"github.com/nightjar-run/nightjar/internal/devstack"
 	"github.com/nightjar-run/nightjar/internal/standin"
 )
 
@@ -44,6 +50,7 @@ func TestTheDashboardInABrowser(t *testing.T) {
 	ctx, cancel = chromedp.NewContext(ctx)
 	defer cancel()
 
+	w.must(chromedp.Do(ctx, chromedp.Navigate(site+"/?token="+apiToken)))
 	w.write("report.html", w.only(owner(12)).html)
 	for name, c := range map[string]struct {
 		url  string
@@ -77,15 +84,38 @@ func TestTheDashboardInABrowser(t *testing.T) {
 			}
 		}
 	}
-	w.contains(w.get(200, site), `href="http://127.0.0.1:15672/#/queues/%2F/nightjar.deliveries"`, `http-equiv="refresh"`)
+	w.contains(w.get(200, site, "Authorization", "Bearer "+apiToken), `href="http://127.0.0.1:15672/#/queues/%2F/nightjar.deliveries"`, `http-equiv="refresh"`)
 }
 
-func TestTheDashboardChecksItsHostAndMetricsSayNothingPrivate(t *testing.T) {
+func TestWithNoTokenOnlyATerminalGetsADashboard(t *testing.T) {
+	w := newWorld(t).items(1, "", "")
+	for _, onTerminal := range []bool{false, true} {
+		address := devstack.Address(devstack.FreePort())
+		site, command := "http://"+address, exec.Command(filepath.Join(binDir, "nightjar"), "serve", "--listen", address)
+		server := w.startCommand(command, onTerminal)
+		w.await("it serves", func() bool { return strings.Contains(server.stdout.String(), "Serving") })
+		w.get(200, site+"/metrics")
+		if !onTerminal {
+			w.contains(w.get(403, site+"/search?token="), "Set NIGHTJAR_API_TOKEN")
+			continue
+		}
+		w.get(401, site)
+		link := regexp.MustCompile(`http\S+`).FindString(server.stdout.String())
+		jar, _ := cookiejar.New(nil)
+		response, err := (&http.Client{Jar: jar}).Get(link)
+		w.must(err)
+		response.Body.Close()
+		equal(w, "where the link leads", fmt.Sprint(response.StatusCode, " ", response.Request.URL), "200 "+site+"/")
+	}
+}
+
+func TestTheDashboardNeedsItsTokenAndMetricsSayNothingPrivate(t *testing.T) {
 	w := troubledNight(t)
 	site := w.serve()
-	w.get(401, site, "Host", "rebound.example")
+	w.get(401, site+"/search?account=3") // A proxy on this host sends just this.
+	w.get(401, site+"/?token=wrong", "Host", "rebound.example")
 	w.get(200, site, "Host", "rebound.example", "Authorization", "Bearer "+apiToken)
-	w.get(404, site+"/runs/nothing%00")
+	w.get(404, site+"/runs/nothing%00", "Authorization", "Bearer "+apiToken)
 	w.request(405, "POST", site, "")
 	w.get(200, site+"/healthz")
 	w.get(200, site+"/readyz")

@@ -88,6 +88,7 @@ func TestTheNightEndsThoughTheBrokerRefusesToHaveTheQueue(t *testing.T) {
 	w.queueAPI(http.MethodDelete, workQueue, "")
 	w.worker().awaitLog("refuses to declare the queue")
 	w.judgeExact(50)
+	w.contains(w.awaitAlerts("mail_blocked"), "the broker refuses to declare the queue")
 	w.contains(w.run(3, "nightjar", "doctor").output(), "refuses to declare the queue")
 }
 

@@ -15,7 +15,10 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/nightjar-run/nightjar/internal/devstack"
+	"github.com/nightjar-run/nightjar/internal/standin"
 )
 
 // certificate returns one for 127.0.0.1, and the path of a file that trusts it.
@@ -60,6 +63,104 @@ func TestPostgresCrashesAndRestarts(t *testing.T) {
 	restart()
 	release()
 	w.judgeExact(300)
+}
+
+// failOver promotes a replica that has missed whatever is committed during meanwhile.
+func (w *world) failOver(meanwhile func()) {
+	replica, err := w.pg.StartReplica(w.Context())
+	w.must(err)
+	w.Cleanup(replica.Close)
+	w.must(replica.StopReplicating(w.Context()))
+	var known int64
+	conn, err := pgx.Connect(w.Context(), replica.URL(w.name))
+	w.must(err)
+	w.must(conn.QueryRow(w.Context(), "SELECT count(*) FROM nightjar.deliveries WHERE state = 'sent'").Scan(&known))
+	conn.Close(w.Context())
+	meanwhile()
+	w.must(w.pg.FailOver(w.Context(), replica))
+	w.db.Reset()
+	w.forgotten += int64(w.smtp.Count()) - known
+}
+
+func TestAFailoverLeavesNoClaimForGood(t *testing.T) {
+	for name, workerLeaves := range map[string]bool{"the worker stays": false, "the worker leaves": true} {
+		t.Run(name, func(t *testing.T) {
+			w := worldWithOwnPostgres(t).withBroker().items(100, "lease = '8s'\nconnections = 1", "")
+			await, release := w.stallAt(standin.Dot, owner(20))
+			w.run(0, "cleanup", "items")
+			worker := w.worker()
+			await()
+			w.awaitSQL("(SELECT count(claimed_by) FROM nightjar.deliveries) > 0")
+			w.failOver(func() {
+				release()
+				w.awaitFinished()
+			})
+			if workerLeaves {
+				worker.stop()
+				w.worker()
+			}
+			w.judge(100)
+		})
+	}
+}
+
+func TestAFailoverThatLosesAMailingMarksNoOtherAsSent(t *testing.T) {
+	w := worldWithOwnPostgres(t).withBroker().items(1, "lease = '1m'", "")
+	await, release := w.stallAt(standin.Dot, owner(1))
+	w.worker()
+	w.awaitSQL("EXISTS (SELECT FROM nightjar.workers)")
+	w.failOver(func() {
+		w.run(0, "cleanup", "items")
+		await()
+	})
+	// The delivery's id is given out again, to another recipient, while the worker is still sending the first.
+	w.sql("UPDATE accounts SET email = 'new-' || email")
+	w.through("NIGHTJAR_AMQP_URL", w.broker.Nodes[0].Port).SetDown(true)
+	gate := w.gate("BEFORE UPDATE ON nightjar.outbox FOR EACH STATEMENT")
+	w.start("cleanup", "items")
+	w.awaitSQL("EXISTS (SELECT FROM nightjar.deliveries WHERE id = 1)")
+	release()
+	w.await("the first is acknowledged", func() bool { return strings.Contains(w.logs(), "report_sent") })
+	gate.open()
+	w.awaitFinished()
+	w.only("new-" + owner(1))
+}
+
+func TestOwnCommitsAreDurableWhereOthersAreNot(t *testing.T) {
+	w := newWorld(t).items(5, "", "")
+	w.sql(`CREATE TABLE commits (written text, setting text);
+		CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			INSERT INTO public.commits VALUES (TG_TABLE_NAME, current_setting('synchronous_commit')); RETURN NULL; END $$;
+		ALTER DATABASE ` + w.name + ` SET synchronous_commit = off`)
+	// A deferred trigger runs last, and so sees the setting under which its transaction commits.
+	for _, table := range []string{"deliveries", "jobs", "runs"} {
+		w.sql("CREATE CONSTRAINT TRIGGER note AFTER UPDATE ON nightjar." + table +
+			" INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()")
+	}
+	w.run(0, "cleanup", "items")
+	w.run(0, "nightjar", "runs", "pause", "items")
+	w.expect("SELECT DISTINCT * FROM commits ORDER BY 1", "deliveries on; jobs on; runs on")
+}
+
+func TestEveryTableCanBePublishedAndCommitsDurably(t *testing.T) {
+	w := newWorld(t).items(5, operators, "")
+	w.expect(`SELECT relname FROM pg_class c
+		WHERE relnamespace = 'nightjar'::regnamespace AND relkind = 'r' AND relpersistence = 'p' AND NOT (
+			EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)
+			AND EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = 'commit_durably'))`, "")
+	w.sql("CREATE PUBLICATION cdc FOR ALL TABLES")
+	w.contains(w.run(0, "nightjar", "doctor").output(), "the publication cdc carries Nightjar's tables")
+	w.run(0, "cleanup", "items")
+	w.judgeExact(5)
+}
+
+func TestDoctorFailsOnAReplica(t *testing.T) {
+	w := worldWithOwnPostgres(t).items(1, "", "")
+	replica, err := w.pg.StartReplica(t.Context())
+	w.must(err)
+	t.Cleanup(replica.Close)
+	w.env["NIGHTJAR_DATABASE_URL"] = replica.URL(w.name)
+	w.contains(w.run(3, "nightjar", "doctor").output(), "nothing can be written, because it is a replica")
 }
 
 func TestConnectionsCutDuringCommit(t *testing.T) {

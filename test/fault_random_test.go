@@ -80,6 +80,17 @@ func (c *chaos) freeze(p *process) {
 	c.frozen = []*process{p}
 }
 
+// failOverBehind promotes a replica that has missed the outcomes of a few mails.
+func (c *chaos) failOverBehind() {
+	c.failOver(func() {
+		sent := c.smtp.Count()
+		if sent+10 < *soakReports {
+			c.allow(sent + 10)
+			c.await("mail flows", func() bool { return c.smtp.Count() > sent })
+		}
+	})
+}
+
 func TestRandomFaults(t *testing.T) {
 	w := worldWithOwnPostgres(t).withOwnBroker(1).items(*soakReports, "lease = '2s'\nmax_attempts = 100\nconnections = 4", "lease = '3s'\nbatch_size = 1000")
 	database, broker, node := w.through("NIGHTJAR_DATABASE_URL", w.pg.Port), w.through("NIGHTJAR_AMQP_URL", w.broker.Nodes[0].Port), w.broker.Nodes[0]
@@ -120,7 +131,7 @@ func TestRandomFaults(t *testing.T) {
 		weight int
 		cause  func()
 	}{
-		{"SMTP refusal or drop", 500, c.breakSMTP},
+		{"SMTP refusal or drop", 495, c.breakSMTP},
 		{"worker killed", 130, c.replace((*process).kill)},
 		{"worker stopped", 100, c.replace(func(p *process) { p.signal(sigterm) })},
 		{"worker frozen", 40, c.replace(c.freeze)},
@@ -130,6 +141,7 @@ func TestRandomFaults(t *testing.T) {
 		{"queue deleted", 10, api(workQueue)},
 		{"queue unbound", 10, api("bindings/%s/e/nightjar/q/nightjar.deliveries/deliveries")},
 		{"PostgreSQL crashed", 8, func() { w.pg.Crash(); w.must(w.pg.Start(t.Context())); w.db.Reset() }},
+		{"PostgreSQL failed over", 5, c.failOverBehind},
 		{"broker killed", 4, func() { node.Kill(); w.must(node.Start(t.Context())) }},
 		{"broker wiped", 3, func() { node.Kill(); w.must(node.Wipe()); w.must(node.Start(t.Context())) }},
 	}

@@ -152,7 +152,7 @@ func (w *world) judge(accounts int, except ...int) (extra int) {
 		}
 	}
 	r := w.latest()
-	if equal(w, "removed", r.Removed, int64(removed)); int64(extra) > r.Reports.Resent {
+	if equal(w, "removed", r.Removed, int64(removed)); int64(extra) > r.Reports.Resent+w.forgotten {
 		w.Fatalf("%d extra copies, and only %d uncertain outcomes", extra, r.Reports.Resent)
 	}
 	equal(w, "state", r.State, "finished")

@@ -2,12 +2,15 @@ package test
 
 import (
 	"bytes"
+	"io"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/creack/pty"
 )
 
 // process is one of Nightjar's programs, running or ended.
@@ -38,8 +41,22 @@ func (b *buffer) String() string {
 // start runs a program in the world's folder, with an environment as bare as cron's.
 func (w *world) start(program string, args ...string) *process {
 	w.Helper()
-	p := &process{w: w, cmd: exec.Command(filepath.Join(binDir, program), args...), ended: make(chan struct{})}
+	return w.startCommand(exec.Command(filepath.Join(binDir, program), args...), false)
+}
+
+// startCommand is start for a command whose standard output may be a terminal.
+func (w *world) startCommand(command *exec.Cmd, onTerminal bool) *process {
+	w.Helper()
+	p := &process{w: w, cmd: command, ended: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = w.dir, &p.stdout, &p.stderr
+	if onTerminal {
+		screen, terminal, err := pty.Open()
+		w.must(err)
+		defer terminal.Close()
+		w.Cleanup(func() { screen.Close() })
+		p.cmd.Stdout = terminal
+		go func() { _, _ = io.Copy(&p.stdout, screen) }()
+	}
 	for name, value := range w.env {
 		p.cmd.Env = append(p.cmd.Env, name+"="+value)
 	}

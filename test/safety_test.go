@@ -118,7 +118,7 @@ func TestDoctorsFixesMakeALockedDownJobRun(t *testing.T) {
 	w.asRole("GRANT SELECT ON items, accounts TO ROLE")
 	w.contains(w.run(2, "nightjar", "migrate").output(), "nightjar doctor")
 	findings := w.run(3, "nightjar", "doctor").stdout.String()
-	w.contains(findings, "GRANT UPDATE, DELETE ON items", "BYPASSRLS", "the trigger audit", "CREATE INDEX CONCURRENTLY ON notes (item_id);")
+	w.contains(findings, "GRANT UPDATE (id), DELETE ON items", "BYPASSRLS", "the trigger audit", "CREATE INDEX CONCURRENTLY ON notes (item_id);")
 	var bypass string
 	for line := range strings.Lines(findings) {
 		if fix := strings.TrimSpace(line); strings.HasPrefix(fix, "ALTER") {
@@ -202,7 +202,7 @@ func TestARoleNamedNightjarStillMeansTheApplicationsTables(t *testing.T) {
 func TestResumingGoesByTheSettingsOfToday(t *testing.T) {
 	w := newWorld(t).items(20, "", "max_percent = 25")
 	w.run(3, "cleanup", "items")
-	w.config(mailTable + strings.Replace(itemsJob, "email FROM", "'new-' || email AS email FROM", 1) + "max_rows = 20")
+	w.config(mailTable + strings.Replace(itemsJob, "email FROM", "'new-' || email AS email FROM", 1) + "max_rows = 20\nmax_percent = 100")
 	w.run(0, "nightjar", "runs", "resume", "items:"+day(0))
 	w.expect("SELECT count(*) FROM items", "146")
 	w.only("new-" + owner(1))

@@ -126,7 +126,6 @@ func TestTeardown(t *testing.T) {
 				switch label := itemName.FindString(c.body); {
 				case label == "1-item-1": // Its owner renews a later row meanwhile.
 					w.sql("UPDATE items SET expires_at = now() + interval '1 day' WHERE name = '3-item-4'")
-					out.WriteHeader(http.StatusGone)
 				case label == "2-item-1" && len(service.with(label)) == 1, label == "2-item-2":
 					out.WriteHeader(http.StatusBadGateway)
 				case label == "3-item-1":

@@ -32,6 +32,8 @@ type world struct {
 	broker    *devstack.RabbitMQ
 	smtp      *standin.SMTP
 	processes []*process
+	// forgotten is the most mails whose sending the database has lost in failovers, and so cannot count as resent.
+	forgotten int64
 }
 
 var worlds atomic.Int64
@@ -42,11 +44,12 @@ func newWorld(t *testing.T) *world {
 	return worldOn(t, sharedDB).migrated()
 }
 
-func worldOn(t *testing.T, pg *devstack.Postgres) *world {
+// worldOn makes an installation with no schema. The options are those of CREATE DATABASE.
+func worldOn(t *testing.T, pg *devstack.Postgres, options ...string) *world {
 	w := &world{T: t, name: fmt.Sprint("world", worlds.Add(1)), dir: t.TempDir(), pg: pg}
-	w.must(pg.Exec(t.Context(), "postgres", "CREATE DATABASE "+w.name))
+	w.must(pg.Exec(t.Context(), "postgres", "CREATE DATABASE "+w.name+" "+strings.Join(options, " ")))
 	var err error
-	w.db, err = pgxpool.New(t.Context(), pg.URL(w.name)+"?pool_max_conns=8")
+	w.db, err = pgxpool.New(t.Context(), pg.URL(w.name)+"?pool_max_conns=8&client_encoding=UTF8")
 	w.must(err)
 	t.Cleanup(w.db.Close)
 	t.Cleanup(w.stopAll)

@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/docker/Dockerfile -t nightjar .
+# From the repository's root: docker build -f deploy/docker/Dockerfile -t nightjar:1 .
 FROM golang:1.26 AS build
 WORKDIR /src
 COPY . .

@@ -66,12 +66,18 @@ func (a *App) Load() (err error) {
 	return nil
 }
 
+// openPool makes the pool, which connects only when it is first used.
+func (a *App) openPool(ctx context.Context) (err error) {
+	if a.Pool == nil {
+		a.Pool, err = postgres.Open(ctx, Env(postgres.URLSetting), a.Holder)
+	}
+	return err
+}
+
 // Connect reaches the database. It needs neither the config nor Nightjar's schema.
 func (a *App) Connect(ctx context.Context) (err error) {
-	if a.Pool == nil {
-		if a.Pool, err = postgres.Open(ctx, Env(postgres.URLSetting), a.Holder); err != nil {
-			return err
-		}
+	if err := a.openPool(ctx); err != nil {
+		return err
 	}
 	if err = a.Pool.Ping(ctx); err == nil {
 		return nil

@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/nightjar-run/nightjar/internal/delivery"
 	"github.com/nightjar-run/nightjar/internal/outbox"
 	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/run"
 )
 
 // Clock is the clock command: one tick or, with watch, one each minute.
@@ -31,7 +33,7 @@ func (a *App) Clock(ctx context.Context, watch bool, budget Budget) error {
 	}
 	alerts := a.alertChore()
 	tick := func(ctx context.Context) error {
-		err := errors.Join(c.Tick(ctx), a.finish(ctx))
+		err := errors.Join(c.Tick(ctx), a.dispatchRetired(ctx), a.finish(ctx))
 		a.once(ctx, alerts)
 		return err
 	}
@@ -48,6 +50,25 @@ func (a *App) Clock(ctx context.Context, watch bool, budget Budget) error {
 			}
 		}
 	})
+}
+
+// dispatchRetired moves on the reports of jobs that have left the config, and so have no runner to do it.
+func (a *App) dispatchRetired(ctx context.Context) error {
+	jobs, err := run.New(a.Pool).JobsUnfinished(ctx)
+	for _, job := range jobs {
+		if slices.Contains(a.Config.Names(), job) {
+			continue
+		}
+		waiting, waitErr := a.reportsWait(ctx, job)
+		if waiting {
+			waitErr = a.Dispatch(ctx, job, time.Time{})
+		}
+		err = errors.Join(err, waitErr)
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
 }
 
 // reportsWait reports whether a job has a digest to write, or reports that nobody is publishing or sending.

@@ -31,7 +31,13 @@ func (a *App) worker(source delivery.Source) *delivery.Worker {
 	outcomes := prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "nightjar_worker_outcomes_total", Help: "Tries and dead letters in this process, by how they ended.",
 	}, []string{"class"})
-	return &delivery.Worker{Ledger: a.Ledger(), Source: source, Transport: a.Transport, Log: a.Log, Outcomes: outcomes}
+	redeliveries := prometheus.NewCounter(prometheus.CounterOpts{
+		Name: "nightjar_worker_redeliveries_total", Help: "Messages that the broker had given to some consumer before.",
+	})
+	return &delivery.Worker{
+		Ledger: a.Ledger(), Source: source, Transport: a.Transport, Log: a.Log,
+		Outcomes: outcomes, Redeliveries: redeliveries,
+	}
 }
 
 // Work is the delivery-worker command.
@@ -47,22 +53,26 @@ func (a *App) Work(ctx context.Context, untilIdle bool, listen string) error {
 			return err
 		}
 	}
-	if ok, err := a.await(ctx); !ok {
+	if err := a.openPool(ctx); err != nil {
 		return err
 	}
 	worker := a.worker(delivery.Direct{DB: a.Pool})
-	chores := []chore{a.finishChore(), a.sweepChore(), a.alertChore(), a.pruneChore()}
-	if a.Broker != nil {
-		publisher := a.Broker.Publisher()
-		defer publisher.Close()
-		worker.Source, chores = a.Broker, append(chores, a.relayChore(publisher))
-	}
+	// The probes answer before the database does, or its outage would get healthy workers restarted.
 	if listen != "" {
 		server, err := web.Listen(listen, a.Log)
 		if err != nil {
 			return err
 		}
-		defer server.Start(web.Probes(a.Monitor(), worker.Outcomes))()
+		defer server.Start(web.Probes(a.Monitor(), worker.Outcomes, worker.Redeliveries))()
+	}
+	if ok, err := a.await(ctx); !ok {
+		return err
+	}
+	chores := []chore{a.finishChore(), a.sweepChore(), a.alertChore(), a.pruneChore()}
+	if a.Broker != nil {
+		publisher := a.Broker.Publisher()
+		defer publisher.Close()
+		worker.Source, chores = a.Broker, append(chores, a.relayChore(publisher))
 	}
 	a.Log.Info("worker_started", zap.String("holder", a.Holder), zap.Bool("broker", a.Broker != nil))
 	err := a.beside(ctx, chores, func(ctx context.Context) error {

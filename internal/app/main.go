@@ -63,8 +63,7 @@ func Main(name, description string, command Command) {
 		runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 8))
 	}
 
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // A second signal kills at once.
+	ctx := untilSignalled()
 	host, _ := os.Hostname()
 	// A restarted container has the host and the process id of its last life, whose claims it must not take for its own.
 	holder := fmt.Sprintf("%s@%s:%d/%s", name, host, os.Getpid(), strings.ToLower(rand.Text()[:4]))
@@ -82,6 +81,29 @@ func Main(name, description string, command Command) {
 		a.Log.Error("failed", zap.Error(err), zap.Int("exit", int(code)))
 	}
 	os.Exit(int(code))
+}
+
+// untilSignalled returns a context that ends at the first signal to stop. Further signals change nothing, because a
+// service manager and the clock may each send one to a runner. Only a second Ctrl-C ends the process at once.
+func untilSignalled() context.Context {
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // Under nohup it stays ignored.
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	go func() {
+		defer stop()
+		for received := range signals {
+			// Whatever reads the log may have had the same signal, and its end must not cut the stop short.
+			signal.Ignore(syscall.SIGPIPE)
+			stop()
+			if received == syscall.SIGINT {
+				signal.Reset(syscall.SIGINT)
+			}
+		}
+	}()
+	return ctx
 }
 
 // IsTerminal reports whether a person is at the other end of f.

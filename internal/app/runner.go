@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/nightjar-run/nightjar/internal/cleanup"
 	"github.com/nightjar-run/nightjar/internal/exit"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile"
@@ -62,6 +64,7 @@ func (a *App) checkBroker(ctx context.Context) error {
 // prune. Reports go out even if the work ended badly, since earlier runs may have left some.
 func (a *App) night(ctx context.Context, job string, rn run.Runner, work func(now time.Time) error) error {
 	if err := a.checkOutlet(ctx); err != nil {
+		a.recordError(ctx, job, err)
 		return err
 	}
 	status, err := run.New(a.Pool).JobStatus(ctx, job)
@@ -79,10 +82,23 @@ func (a *App) night(ctx context.Context, job string, rn run.Runner, work func(no
 	} else if ctx.Err() != nil {
 		return resumable(err)
 	}
+	a.recordError(ctx, job, err)
 	if err = errors.Join(resumable(err), resumable(a.Dispatch(ctx, job, rn.Until))); err == nil {
 		a.once(ctx, a.pruneChore())
 	}
 	return err
+}
+
+// recordError keeps what stopped a launch for the alerts to show. A hold has an alert of its own, and a wrong flag
+// is the mistake of whoever typed it.
+func (a *App) recordError(ctx context.Context, job string, cause error) {
+	if cause != nil && strings.HasPrefix(cause.Error(), "--") {
+		return
+	}
+	if code := exit.CodeOf(cause); code == exit.NeedsOperator {
+		cause = nil
+	}
+	_ = run.RecordError(ctx, a.Pool, job, cause) // The error is in this process's log as well.
 }
 
 // resumable marks a lost connection as safe to run again.
@@ -228,13 +244,15 @@ func (a *App) Settle(ctx context.Context, key string, bind bool, decide func(run
 	case r.Kind == run.Cleanup && cleanup != nil && bind:
 		job, err = cleanup.Bind(ctx, a.Pool)
 	case r.Kind == run.Cleanup && cleanup != nil:
-		job = cleanup.Ending(a.Pool)
+		job = cleanup.Ending(ctx, a.Pool)
 	case r.Kind == run.Reconcile && reconcile != nil && bind:
 		job, err = reconcile.Bind(ctx, a.Pool)
 	case r.Kind == run.Reconcile && reconcile != nil:
 		job = reconcile.Ending(a.Pool)
+	case !bind:
+		job, err = a.retired(ctx, r)
 	default:
-		return a.Config.NoSuchJob(r.Job)
+		return exit.BadUsage.Errorf("%w; put the job back, or run `nightjar runs cancel %s`", a.Config.NoSuchJob(r.Job), key)
 	}
 	if err != nil {
 		return err
@@ -252,4 +270,16 @@ func (a *App) Settle(ctx context.Context, key string, bind bool, decide func(run
 		return a.finish(ctx)
 	}
 	return a.Dispatch(ctx, r.Job, time.Time{})
+}
+
+// retired returns what is needed to cancel a run whose job has left the config.
+func (a *App) retired(ctx context.Context, r run.Run) (run.Job, error) {
+	if r.Kind == run.Reconcile {
+		return reconcile.Retired(r, a.Config.Mail).Ending(a.Pool), nil
+	}
+	job, err := cleanup.Retired(r, a.Config.Mail)
+	if err != nil {
+		return nil, err
+	}
+	return job.Ending(ctx, a.Pool), nil
 }

@@ -2,9 +2,11 @@ package app
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -28,14 +30,21 @@ func (a *App) Serve(ctx context.Context, listen, managementURL string) error {
 	if err != nil {
 		return err
 	}
-	site := &web.Site{Log: a.Log, Token: Env(TokenSetting), Loopback: server.Loopback(), External: map[string]*reconcile.Job{}}
+	site := &web.Site{Log: a.Log, Token: Env(TokenSetting), External: map[string]*reconcile.Job{}}
 	for name, job := range a.Config.Reconciles {
 		if job.Provider.Type == reconcile.External {
 			site.External[name] = job
 		}
 	}
-	if site.Token == "" && (!site.Loopback || len(site.External) > 0) {
-		return exit.Setting(TokenSetting, "not set; it is needed for external jobs, and to listen beyond loopback")
+	if site.Token == "" && len(site.External) > 0 {
+		return exit.Setting(TokenSetting, "not set; the workers of external jobs need it")
+	}
+	link := server.URL()
+	if site.Token == "" && IsTerminal(os.Stdout) {
+		site.Token = rand.Text()
+		link = web.LinkWithToken(link, site.Token)
+	} else if site.Token == "" {
+		link += " (only probes and metrics, until " + TokenSetting + " is set)"
 	}
 	if managementURL != "" {
 		vhost := "/"
@@ -44,7 +53,7 @@ func (a *App) Serve(ctx context.Context, listen, managementURL string) error {
 		}
 		site.QueueURL = strings.TrimSuffix(managementURL, "/") + "/#/queues/" + url.PathEscape(vhost) + "/" + broker.Queue
 	}
-	if ok, err := a.await(ctx); !ok {
+	if err := a.openPool(ctx); err != nil {
 		return err
 	}
 
@@ -62,6 +71,11 @@ func (a *App) Serve(ctx context.Context, listen, managementURL string) error {
 		})
 		return done
 	}
+	// The probes answer before the database does, or its outage would get a healthy server restarted.
+	defer server.Start(site.Handler())()
+	if ok, err := a.await(ctx); !ok {
+		return err
+	}
 	chores := []chore{a.finishChore(), a.alertChore(), a.pruneChore()}
 	for _, job := range site.External {
 		if _, err := job.Bind(ctx, a.Pool); err != nil {
@@ -69,8 +83,7 @@ func (a *App) Serve(ctx context.Context, listen, managementURL string) error {
 		}
 		chores = append(chores, chore{"advance", 2 * time.Second, func(ctx context.Context) error { return a.catchUp(ctx, job) }})
 	}
-	defer server.Start(site.Handler())()
-	fmt.Println("Serving", server.URL())
+	fmt.Println("Serving", link)
 	return a.beside(ctx, chores, func(ctx context.Context) error {
 		<-ctx.Done()
 		return nil

@@ -44,7 +44,7 @@ func (b *Broker) Consume(ctx context.Context, tickets chan<- outbox.Ticket) erro
 			message, _ := outbox.Decode(m.Body)
 			tag := m.DeliveryTag
 			select {
-			case tickets <- outbox.Ticket{Message: message, Settle: func(known bool) { acks.settle(tag, known) }}:
+			case tickets <- outbox.Ticket{Message: message, Redelivered: m.Redelivered, Settle: func(known bool) { acks.settle(tag, known) }}:
 			case <-ctx.Done():
 				return nil
 			}

@@ -21,6 +21,8 @@ type Bound struct {
 	table            *table
 	recipientColumns map[string]bool
 	signer           webhook.Signer
+	// zones are those in which a row must match the rule as well as in UTC.
+	zones []string
 }
 
 // Bind checks the job against the database and changes nothing. Whatever a run would stumble on, and can be seen
@@ -40,7 +42,7 @@ func (j *Job) Bind(ctx context.Context, pool *pgxpool.Pool) (run.Job, error) {
 		if err := b.checkSQL(ctx, tx, true); err != nil {
 			return err
 		}
-		if err := b.checkCascades(ctx, tx); err != nil {
+		if err := b.checkCascades(ctx, tx, b.table); err != nil {
 			return err
 		}
 		return b.checkRole(ctx, tx)
@@ -56,8 +58,16 @@ func (j *Job) lockedOut(err error) error {
 }
 
 // Ending returns the job as far as a cancel needs it. The finalizer reads none of the application's tables, so a run
-// can be cancelled even when its SQL no longer works.
-func (j *Job) Ending(pool *pgxpool.Pool) run.Job { return &Bound{Job: j, pool: pool} }
+// can be cancelled even when its SQL no longer works. Only rows whose teardown was called still need that SQL, and
+// without it they are reported as stranded.
+func (j *Job) Ending(ctx context.Context, pool *pgxpool.Pool) run.Job {
+	if j.Teardown != nil {
+		if bound, err := j.Bind(ctx, pool); err == nil {
+			return bound
+		}
+	}
+	return &Bound{Job: j, pool: pool}
+}
 
 // Work does one page.
 func (b *Bound) Work(ctx context.Context, task *run.Task) error {
@@ -65,6 +75,8 @@ func (b *Bound) Work(ctx context.Context, task *run.Task) error {
 	switch task.Kind {
 	case run.Plan:
 		return s.plan(ctx, task)
+	case recipientsPage:
+		return s.refreshRecipients(ctx, task)
 	case removePage:
 		return s.remove(ctx, task)
 	case run.Finalize:
@@ -96,6 +108,9 @@ func (b *Bound) checkSQL(ctx context.Context, tx pgx.Tx, mayWrite bool) (err err
 	if b.table, err = inspect(ctx, tx, b.spec.Setting("table"), b.Table); err != nil {
 		return err
 	}
+	if b.zones, err = otherZones(ctx, tx, b.table, b.Where); err != nil {
+		return err
+	}
 	s := statements{b, time.Now()}
 	type check struct {
 		setting, sql string
@@ -120,9 +135,9 @@ func (b *Bound) checkSQL(ctx context.Context, tx pgx.Tx, mayWrite bool) (err err
 			_, err = tx.Exec(ctx, "EXPLAIN "+c.sql, make(keys, len(b.table.key)).args()...)
 		}
 		if postgres.Is(err, "42501") {
-			return fmt.Errorf("%w; `nightjar doctor` prints the fix", b.blame(c.setting, err))
+			return fmt.Errorf("%w; `nightjar doctor` prints the fix", postgres.BlameUnrun(b.spec.Setting(c.setting), err))
 		} else if err != nil {
-			return b.blame(c.setting, err)
+			return postgres.BlameUnrun(b.spec.Setting(c.setting), err)
 		}
 	}
 	return b.checkRecipients(ctx, tx, s)
@@ -143,7 +158,7 @@ func (b *Bound) checkRecipients(ctx context.Context, tx pgx.Tx, s statements) (e
 	if err == nil && (!b.recipientColumns["account"] || !b.recipientColumns["email"]) {
 		return b.wrong("recipients", `must return columns named account and email, as in "SELECT id AS account, email FROM accounts"`)
 	}
-	return b.blame("recipients", err)
+	return postgres.BlameUnrun(b.spec.Setting("recipients"), err)
 }
 
 func (b *Bound) checkRole(ctx context.Context, tx pgx.Tx) error {

@@ -22,6 +22,8 @@ type table struct {
 	key  []column
 	// references are the foreign keys that a delete sets off, directly or through cascades.
 	references []*reference
+	// bytewise says that the database's encoding is SQL_ASCII, in which every byte counts as a character.
+	bytewise bool
 }
 
 type column struct {
@@ -57,14 +59,14 @@ func inspect(ctx context.Context, tx pgx.Tx, setting, name string) (*table, erro
 			WHEN n.nspname IN ('nightjar', 'pg_catalog') THEN 'is not one of the application''s tables'
 			WHEN c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid)
 				THEN 'has inheritance children, across which its key is not unique; give each child a job'
-			ELSE '' END
+			ELSE '' END, current_setting('server_encoding') = 'SQL_ASCII'
 		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass($1)`,
-		name).Scan(&t.oid, &t.root, &t.name, &problem)
+		name).Scan(&t.oid, &t.root, &t.name, &problem, &t.bytewise)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return nil, noSuchTable(ctx, tx, setting, name)
 	case err != nil:
-		return nil, postgres.Blame(setting, err)
+		return nil, postgres.BlameUnrun(setting, err)
 	case problem != "":
 		return nil, exit.Setting(setting, "%s %s", t.name, problem)
 	}
@@ -135,9 +137,22 @@ func (t *table) reached() []string {
 	return names
 }
 
+// recheckCascades reads the catalog again, since a migration may have added a foreign key. It is called after a
+// page's delete, whose locks keep any more from being added to the tables that it reached.
+func (b *Bound) recheckCascades(ctx context.Context, tx pgx.Tx) error {
+	if !b.Set.Empty() {
+		return nil
+	}
+	t := &table{oid: b.table.oid, root: b.table.root, name: b.table.name}
+	if err := t.follow(ctx, tx, t.oid, nil); err != nil {
+		return err
+	}
+	return b.checkCascades(ctx, tx, t)
+}
+
 // checkCascades refuses a delete that would reach rows which the job has not named. Those rows are counted nowhere,
 // and `where` does not protect them.
-func (b *Bound) checkCascades(ctx context.Context, tx pgx.Tx) error {
+func (b *Bound) checkCascades(ctx context.Context, tx pgx.Tx, t *table) error {
 	if !b.Set.Empty() {
 		return nil
 	}
@@ -146,20 +161,20 @@ func (b *Bound) checkCascades(ctx context.Context, tx pgx.Tx) error {
 		var oid uint32
 		err := tx.QueryRow(ctx, "SELECT coalesce(pg_partition_root($1::text::regclass), $1::text::regclass)::oid", name).Scan(&oid)
 		if err != nil {
-			return b.blame("cascades", err)
+			return postgres.BlameUnrun(b.spec.Setting("cascades"), err)
 		}
 		allowed = append(allowed, oid)
 	}
-	for _, r := range b.table.references {
-		if r.cascades() && r.ChildOID == b.table.root {
+	for _, r := range t.references {
+		if r.cascades() && r.ChildOID == t.root {
 			return b.wrong("table", "the foreign key %s cascades back into %s, so a delete could take rows that `where` protects; "+
 				"use `set`, or change the key to NO ACTION or SET NULL", r.Constraint, r.Child)
 		}
 	}
-	for _, r := range b.table.references {
+	for _, r := range t.references {
 		if r.changes() && !slices.Contains(allowed, r.ChildOID) {
 			return b.wrong("cascades", "deleting from %s also changes %s, through the foreign key %s; if that is meant, write cascades = %s",
-				b.table.name, r.Child, r.Constraint, tomlList(b.table.reached()))
+				t.name, r.Child, r.Constraint, tomlList(t.reached()))
 		}
 	}
 	return nil

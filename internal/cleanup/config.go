@@ -79,6 +79,8 @@ type Job struct {
 	Config
 	spec run.Spec
 	mail *delivery.Config
+	// retired says that the job has left the config, so that only its stored wording is known.
+	retired bool
 }
 
 // NewJob checks a job's settings, as far as that can be done without the database. The mail settings may be nil.
@@ -87,6 +89,10 @@ func NewJob(name string, c Config, mail *delivery.Config) (*Job, error) {
 	// Two pages that update the same counters, or call the same service, would only get in each other's way.
 	if len(j.Before) > 0 || j.Teardown != nil || j.Pause.Duration > 0 {
 		j.Workers = cmp.Or(j.Workers, 1)
+	}
+	wording, err := postgres.PortableJSON(wordingOf(c))
+	if err != nil {
+		return nil, err
 	}
 	if !j.Set.Empty() {
 		j.Verb = cmp.Or(j.Verb, "updated")
@@ -99,13 +105,15 @@ func NewJob(name string, c Config, mail *delivery.Config) (*Job, error) {
 	if t := j.Teardown; t != nil {
 		t.Concurrency, t.Attempts = cmp.Or(t.Concurrency, 4), cmp.Or(t.Attempts, 3)
 		t.Timeout.Duration = cmp.Or(t.Timeout.Duration, 15*time.Second)
-		// A small page keeps the time short between a row's teardown and its removal.
-		j.BatchSize = min(j.BatchSize, 8*t.Concurrency)
+		j.Template = j.Template.WithStranded()
 		rule = append(rule, t.URL)
 	}
 	j.spec = run.Spec{
 		Kind: run.Cleanup, Name: name, Settings: j.Settings, Rule: run.Fingerprint(rule...),
-		Workers: j.Workers, Pause: j.Pause.Duration, Staggered: j.SendAt != nil,
+		Workers: j.Workers, Pause: j.Pause.Duration, Staggered: j.SendAt != nil, Wording: wording,
+	}
+	if j.Teardown != nil {
+		j.spec.Workers *= j.Teardown.Concurrency // Each row has a page of its own.
 	}
 	if err := cmp.Or(j.spec.Validate(), j.validateSQL(), j.validateNumbers(), j.validateTeardown()); err != nil {
 		return nil, err
@@ -192,4 +200,4 @@ func (t *Teardown) signer() (webhook.Signer, error) {
 }
 
 // reports says whether accounts are emailed at all.
-func (j *Job) reports() bool { return j.mail != nil && !j.Recipients.Empty() }
+func (j *Job) reports() bool { return j.mail != nil && (!j.Recipients.Empty() || j.retired) }

@@ -19,16 +19,18 @@ import (
 
 // Preview is what a run would do.
 type Preview struct {
-	Job         string          `json:"job"`
-	Date        schedule.Date   `json:"date"`
-	Cutoff      time.Time       `json:"cutoff"`
-	Table       string          `json:"table"`
-	Verb        string          `json:"verb"`
-	Rows        int64           `json:"rows"`
-	Candidates  int64           `json:"candidates"`
-	Backlog     int64           `json:"backlog"`
-	Expiring    int64           `json:"expiring"`
-	Hold        string          `json:"hold"`
+	Job        string        `json:"job"`
+	Date       schedule.Date `json:"date"`
+	Cutoff     time.Time     `json:"cutoff"`
+	Table      string        `json:"table"`
+	Verb       string        `json:"verb"`
+	Rows       int64         `json:"rows"`
+	Candidates int64         `json:"candidates"`
+	Backlog    int64         `json:"backlog"`
+	Expiring   int64         `json:"expiring"`
+	Hold       string        `json:"hold"`
+	// Zones are those in which a row must match as well as in UTC, because the rule reads a time that has no zone.
+	Zones       []string        `json:"zones,omitempty"`
 	Labels      []string        `json:"labels"`
 	Cascades    []Cascade       `json:"cascades"`
 	Accounts    int64           `json:"accounts"`
@@ -62,14 +64,14 @@ func (j *Job) DryRun(ctx context.Context, pool *pgxpool.Pool, date schedule.Date
 		if err := s.checkSQL(ctx, tx, false); err != nil {
 			return err
 		}
-		p := &Preview{Job: j.spec.Name, Date: date, Cutoff: s.cutoff, Table: s.table.name, Verb: j.Verb}
+		p := &Preview{Job: j.spec.Name, Date: date, Cutoff: s.cutoff, Table: s.table.name, Verb: j.Verb, Zones: s.zones}
 		for _, step := range []func(context.Context, pgx.Tx, *Preview) error{s.previewRows, s.previewCascades, s.previewAccounts, s.previewEmail} {
 			if err := step(ctx, tx, p); err != nil {
 				return s.blame("where", err)
 			}
 		}
 		preview = p
-		return s.checkCascades(ctx, tx)
+		return s.checkCascades(ctx, tx, s.table)
 	})
 	return preview, err
 }
@@ -98,7 +100,8 @@ func (s statements) previewRows(ctx context.Context, tx pgx.Tx, p *Preview) erro
 	if p.Labels, err = s.firstLabels(ctx, tx, s.planned()); err != nil {
 		return err
 	}
-	p.Hold, err = s.guard(ctx, tx, p.Candidates)
+	verdict, err := s.guard(ctx, tx, p.Date, p.Candidates+p.Backlog)
+	p.Hold = verdict.hold
 	return err
 }
 

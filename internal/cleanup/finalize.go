@@ -30,7 +30,7 @@ func (b *Bound) finalize(ctx context.Context, task *run.Task) error {
 		}
 		own := run.Counts{}
 		summary := &report.Summary{Run: r.Key, Cancelled: r.Cancelling}
-		if !b.Account.Empty() {
+		if !b.Account.Empty() || b.retired {
 			if own, err = b.reportToAccounts(ctx, tx, r, summary); err != nil {
 				return run.Result{}, err
 			}
@@ -40,6 +40,7 @@ func (b *Bound) finalize(ctx context.Context, task *run.Task) error {
 			data.Removed, data.Summary = counts[run.Removed], summary
 			data.Kept, _ = counts.Kept()
 			summary.Figures = append(figures(counts), summary.Figures...)
+			summary.Stranded = counts.Stranded()
 			if err := b.mail.TellOperators(ctx, tx, r.ID, report.KindSummary, data); err != nil {
 				return run.Result{}, err
 			}
@@ -74,7 +75,9 @@ const sumUp = `
 	CREATE TEMPORARY TABLE nightjar_results ON COMMIT DROP AS
 	SELECT account COLLATE "C" AS account,
 		count(*) FILTER (WHERE outcome = 'removed') AS removed,
-		count(*) FILTER (WHERE outcome = 'kept') AS kept,
+		count(*) FILTER (WHERE outcome IN ('kept', 'stranded')) AS kept,
+		count(*) FILTER (WHERE outcome = 'stranded') AS stranded,
+		(array_agg(label) FILTER (WHERE outcome = 'stranded' AND label IS NOT NULL))[:%[2]d] AS stranded_labels,
 		count(*) FILTER (WHERE outcome = 'expiring') AS expiring,
 		(array_agg(label) FILTER (WHERE outcome = 'removed' AND label IS NOT NULL))[:%[2]d] AS labels,
 		(array_agg(label) FILTER (WHERE outcome = 'expiring' AND label IS NOT NULL))[:%[2]d] AS expiring_labels
@@ -93,12 +96,13 @@ const sumUp = `
 	ORDER BY account, lower(address), name = '', address DESC`
 
 const reportRows = `
-	SELECT account, t.address, t.name, t.send_at, r.removed, r.kept, r.expiring, r.labels, r.expiring_labels
+	SELECT account, t.address, t.name, t.send_at, r.removed, r.kept, r.expiring, r.labels, r.expiring_labels,
+		r.stranded, r.stranded_labels
 	FROM nightjar_recipients t LEFT JOIN nightjar_results r USING (account)
-	WHERE t.address <> '' AND (r.removed > 0 OR r.expiring > 0 OR $1)`
+	WHERE t.address <> '' AND (r.removed > 0 OR r.expiring > 0 OR r.stranded > 0 OR $1)`
 
 const unreachable = `
-	SELECT account FROM nightjar_results r WHERE (removed > 0 OR expiring > 0)
+	SELECT account FROM nightjar_results r WHERE (removed > 0 OR expiring > 0 OR stranded > 0)
 	AND NOT EXISTS (SELECT FROM nightjar_recipients t WHERE t.account = r.account AND t.address <> '')`
 
 // reportToAccounts enqueues the accounts' reports and adds what operators should know of the accounts to summary.
@@ -130,7 +134,7 @@ func (b *Bound) reportToAccounts(ctx context.Context, tx pgx.Tx, r run.Run, summ
 	}
 	summary.Unusable, err = listAccounts(ctx, tx, `
 		SELECT account FROM nightjar_recipients t LEFT JOIN nightjar_results r USING (account)
-		WHERE t.address = '' AND (r.removed > 0 OR r.expiring > 0 OR $1) EXCEPT `+unreachable, everyone)
+		WHERE t.address = '' AND (r.removed > 0 OR r.expiring > 0 OR r.stranded > 0 OR $1) EXCEPT `+unreachable, everyone)
 	return run.Counts{countAccounts: accounts, countUnreachable: summary.Unreachable.Count}, err
 }
 

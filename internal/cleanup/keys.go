@@ -66,17 +66,22 @@ var arrayEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 func (k keys) args() []any {
 	args := make([]any, len(k))
 	for c, column := range k {
-		var literal strings.Builder
-		literal.WriteByte('{')
-		for i, value := range column {
-			if i > 0 {
-				literal.WriteByte(',')
-			}
-			literal.WriteByte('"')
-			literal.WriteString(arrayEscapes.Replace(value))
-			literal.WriteByte('"')
-		}
-		args[c] = literal.String() + "}"
+		args[c] = arrayLiteral(column)
 	}
 	return args
+}
+
+func arrayLiteral(values []string) string {
+	var literal strings.Builder
+	literal.WriteByte('{')
+	for i, value := range values {
+		if i > 0 {
+			literal.WriteByte(',')
+		}
+		literal.WriteByte('"')
+		literal.WriteString(arrayEscapes.Replace(value))
+		literal.WriteByte('"')
+	}
+	literal.WriteByte('}')
+	return literal.String()
 }

@@ -3,7 +3,6 @@ package cleanup
 import (
 	"context"
 	"fmt"
-	"math"
 
 	"github.com/jackc/pgx/v5"
 
@@ -13,8 +12,6 @@ import (
 )
 
 const (
-	// guardFloor is how many rows may always go, so that a small table is not held every night.
-	guardFloor = 20
 	// maxAccount is the most bytes in an account's key.
 	maxAccount = 255
 	chunk      = 10_000
@@ -48,13 +45,23 @@ func (s statements) plan(ctx context.Context, task *run.Task) error {
 		if err := s.freezeRecipients(ctx, tx, task, accounts); err != nil {
 			return run.Result{}, s.blame("recipients", err)
 		}
-		hold, err := s.guard(ctx, tx, candidates)
+		verdict, err := s.guard(ctx, tx, task.Run.Date, matching)
+		if err != nil {
+			return run.Result{}, err
+		}
 		// A run's counts are sums over its pages, so a second plan takes back what the first left undone.
-		return run.Result{Hold: hold, Counts: run.Counts{
+		counts := run.Counts{
 			run.Candidates: candidates - (earlier[run.Candidates] - earlier.Handled()),
 			run.Backlog:    max(matching-candidates, 0) - earlier[run.Backlog],
 			run.Expiring:   expiring - earlier[run.Expiring],
-		}}, err
+		}
+		if change := verdict.overGuard - earlier[countOverGuard]; change != 0 {
+			counts[countOverGuard] = change
+		}
+		if verdict.hold != "" && s.reports() {
+			err = task.Add(ctx, tx, run.NewPage{Kind: recipientsPage, Stage: run.Planning})
+		}
+		return run.Result{Hold: verdict.hold, Counts: counts}, err
 	})
 }
 
@@ -81,15 +88,19 @@ func (s statements) planPages(ctx context.Context, tx pgx.Tx, task *run.Task, ac
 		query += fmt.Sprint(" LIMIT ", s.MaxRows)
 	}
 	width := len(s.table.key)
-	read := make(keys, width)
+	read := batch{Keys: make(keys, width)}
 	err = postgres.Stream(ctx, tx, query, nil, s.BatchSize,
 		func(rows pgx.Rows) error {
-			read.add(rows)
-			return s.note(accounts, rows.RawValues()[width])
+			account := rows.RawValues()[width]
+			read.Keys.add(rows)
+			if s.reports() {
+				read.Owners = append(read.Owners, string(account))
+			}
+			return s.note(accounts, account)
 		},
 		func() error {
-			page := batch{Keys: read}.page(0)
-			planned += int64(read.len())
+			page := read.page(0)
+			planned += int64(read.Keys.len())
 			read = read.slice(0, 0)
 			return task.Add(ctx, tx, page)
 		})
@@ -127,20 +138,4 @@ func (s statements) planWarnings(ctx context.Context, tx pgx.Tx, runID int64, ac
 			return q.expiringInsert(ctx, full)
 		})
 	return expiring, err
-}
-
-// guard returns why a plan of this size must wait for an operator, or nothing.
-func (s statements) guard(ctx context.Context, tx pgx.Tx, candidates int64) (hold string, err error) {
-	if candidates <= guardFloor || s.MaxPercent == 100 {
-		return "", nil
-	}
-	// The count stops as soon as the table is known to be large enough.
-	enough := int64(min(math.Ceil(float64(candidates)*100/s.MaxPercent), math.MaxInt64/2))
-	var total int64
-	err = tx.QueryRow(ctx, fmt.Sprintf("SELECT count(*) FROM (SELECT FROM %s LIMIT %d) counted", s.table.name, enough)).Scan(&total)
-	if err != nil || total >= enough {
-		return "", err
-	}
-	return fmt.Sprintf("%d of %d rows (%.1f%%) would be %s, which is over max_percent = %g",
-		candidates, total, float64(candidates)*100/float64(max(total, 1)), s.Verb, s.MaxPercent), nil
 }

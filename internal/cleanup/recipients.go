@@ -15,18 +15,56 @@ import (
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
+// recipientsPage reads the recipients again when a run that the guard held is approved, which may be days later.
+const recipientsPage run.PageKind = "recipients"
+
 // freezeRecipients stores the recipients of the plan's accounts before anything is removed, since they may go with
-// the rows. One that is no address is stored blank, so that its account can be named.
+// the rows.
 func (s statements) freezeRecipients(ctx context.Context, tx pgx.Tx, task *run.Task, accounts *accountSet) error {
 	if !s.reports() {
 		return nil
 	}
-	none := recipientsInsertParams{RunID: task.Run.ID, PlanID: task.ID}
+	wanted := func(account []byte) bool { return s.Empty == SendEmpty || accounts.mayHave(account) }
+	return s.storeRecipients(ctx, tx, recipientsInsertParams{RunID: task.Run.ID, PlanID: task.ID}, wanted, s.recipients())
+}
+
+// refreshRecipients works a recipientsPage.
+func (s statements) refreshRecipients(ctx context.Context, task *run.Task) error {
+	return task.Commit(ctx, s.scanLimits(false), func(tx pgx.Tx) (run.Result, error) {
+		accounts := newAccountSet()
+		stored := "SELECT unnest(accounts) FROM nightjar.recipients WHERE run_id = $1"
+		query := stored + " UNION ALL " + s.from(s.account(), s.where())
+		note := func(rows pgx.Rows) error { return s.note(accounts, rows.RawValues()[0]) }
+		if err := postgres.Stream(ctx, tx, query, []any{task.Run.ID}, chunk, note, func() error { return nil }); err != nil {
+			return run.Result{}, s.blame("where", err)
+		}
+		return run.Result{}, s.blame("recipients", s.freezeRecipients(ctx, tx, task, accounts))
+	})
+}
+
+// freezeNewOwners stores the recipients of accounts that have come to own a page's rows since the plan. Of several
+// readings the one with the highest rank counts. These rank below any plan's, and below those of earlier pages, which
+// were read before more of the rows had gone.
+func (s statements) freezeNewOwners(ctx context.Context, tx pgx.Tx, task *run.Task, accounts []string) error {
+	if len(accounts) == 0 {
+		return nil
+	}
+	query := "SELECT * FROM (" + s.recipients() + ") AS listed (account) WHERE account = ANY($1::text[])"
+	everyone := func([]byte) bool { return true }
+	err := s.storeRecipients(ctx, tx, recipientsInsertParams{RunID: task.Run.ID, PlanID: -task.ID}, everyone, query, accounts)
+	return s.blame("recipients", err)
+}
+
+// storeRecipients stores the wanted rows of a query that has the columns of statements.recipients. A recipient that
+// is no address is stored blank, so that its account can be named.
+func (s statements) storeRecipients(
+	ctx context.Context, tx pgx.Tx, none recipientsInsertParams, wanted func(account []byte) bool, query string, args ...any,
+) error {
 	frozen, sendAt := none, s.sendTimes()
-	return postgres.Stream(ctx, tx, s.recipients(), nil, chunk,
+	return postgres.Stream(ctx, tx, query, args, chunk,
 		func(rows pgx.Rows) error {
 			values := rows.RawValues()
-			if account := values[0]; len(account) == 0 || len(account) > maxAccount || s.Empty == SkipEmpty && !accounts.mayHave(account) {
+			if account := values[0]; len(account) == 0 || len(account) > maxAccount || !wanted(account) {
 				return nil
 			}
 			to := recipient(values)
@@ -50,6 +88,10 @@ func (s statements) freezeRecipients(ctx context.Context, tx pgx.Tx, task *run.T
 func recipient(values [][]byte) mail.Address {
 	to, _ := mail.ParseAddress(string(values[1]))
 	to.Name = cmp.Or(mail.OneLine(string(values[2]), 100), to.Name)
+	// The name goes back into the database, whose encoding may lack the mark that ends a name which was cut.
+	if start, cut := strings.CutSuffix(to.Name, "…"); cut {
+		to.Name = start + "..."
+	}
 	return to
 }
 

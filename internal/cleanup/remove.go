@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"maps"
+	"fmt"
 	"slices"
 	"time"
 
@@ -17,26 +17,6 @@ import (
 	"github.com/nightjar-run/nightjar/internal/run"
 )
 
-const removePage run.PageKind = "remove"
-
-// batch is a remove page's input.
-type batch struct {
-	Keys keys `json:"keys"`
-	// Again marks rows that were locked the first time round.
-	Again    bool `json:"again,omitempty"`
-	TornDown bool `json:"torn_down,omitempty"`
-}
-
-func (b batch) of(k keys) batch {
-	b.Keys = k
-	return b
-}
-
-func (b batch) page(delay time.Duration) run.NewPage {
-	input, _ := json.Marshal(b) // Strings and flags always marshal.
-	return run.NewPage{Kind: removePage, Stage: run.Working, Input: input, Delay: delay}
-}
-
 // reason is why a row was kept.
 type reason string
 
@@ -47,6 +27,7 @@ const (
 	keptTimeout    reason = "timeout"
 	keptTeardown   reason = "teardown"
 	keptRenewed    reason = "renewed_after_teardown"
+	keptStayed     reason = "stayed_after_teardown"
 )
 
 // fate says what became of a page's rows. Any that it does not mention were spared.
@@ -56,51 +37,71 @@ type fate struct {
 	later   []batch
 }
 
+func newFate() *fate { return &fate{kept: map[reason]keys{}} }
+
 var errSuppressed = errors.New("a trigger kept a row from changing")
 
-// remove works one page. If some row makes the whole transaction fail, a second one passes the rows on in smaller
-// pages, until that row is alone and can be kept.
+// remove works one page.
 func (s statements) remove(ctx context.Context, task *run.Task) error {
 	var b batch
 	if err := json.Unmarshal(task.Input, &b); err != nil {
 		return err
 	}
-	if err := s.awaitReplicas(ctx); err != nil {
-		return err
+	if b.Call != nil {
+		return s.resumeTeardown(ctx, task, b)
 	}
-	size, settled := b.Keys.len(), map[reason]keys{}
-	if s.Teardown != nil && !b.TornDown {
-		var err error
-		if b.Keys, settled[keptTeardown], err = s.tearDown(ctx, task, b.Keys); err != nil {
-			return err
-		}
-		b.TornDown = true
-	}
-	commit := func(decide func(pgx.Tx, *fate) error) error {
-		return task.Commit(ctx, s.pageLimits(), func(tx pgx.Tx) (run.Result, error) {
-			f := fate{kept: maps.Clone(settled)}
-			if err := decide(tx, &f); err != nil {
-				return run.Result{}, err
-			}
-			return s.store(ctx, tx, task, size, f)
+	if s.Teardown != nil && b.Keys.len() > 1 {
+		return s.commit(ctx, task, b, func(_ pgx.Tx, f *fate) error {
+			f.later = b.split(1)
+			return nil
 		})
 	}
-	err := commit(func(tx pgx.Tx, f *fate) error {
-		// A lock on the whole table is no row's fault, so it is met first.
-		if _, err := tx.Exec(ctx, "LOCK TABLE "+s.table.name+" IN ROW EXCLUSIVE MODE"); err != nil {
-			return s.lockedOut(err)
-		}
-		ours, err := s.lockRows(ctx, tx, b, f)
-		if err != nil {
-			return err
-		}
-		return s.changeRows(ctx, tx, task, b.of(ours), f)
-	})
-	why := culprit(err)
-	if why == "" || ctx.Err() != nil {
-		return s.blame(s.changeSetting(), err)
+	if err := s.awaitReplicas(ctx, task); err != nil {
+		return err
 	}
-	return commit(func(tx pgx.Tx, f *fate) error { return s.divide(ctx, tx, b, why, err, f) })
+	if s.Teardown != nil {
+		return s.tearDown(ctx, task, b)
+	}
+	err := s.commit(ctx, task, b, func(tx pgx.Tx, f *fate) error { return s.removeRows(ctx, tx, task, b, f) })
+	return s.isolateFault(ctx, task, b, err)
+}
+
+// commit completes the page with the fate that decide gives its rows.
+func (s statements) commit(ctx context.Context, task *run.Task, b batch, decide func(pgx.Tx, *fate) error) error {
+	return task.Commit(ctx, s.pageLimits(), func(tx pgx.Tx) (run.Result, error) {
+		f := newFate()
+		if err := decide(tx, f); err != nil {
+			return run.Result{}, err
+		}
+		return s.store(ctx, tx, task, b.Keys.len(), f)
+	})
+}
+
+// isolateFault deals with an error from removing a batch. If one row can have caused it, the rows are passed on in
+// smaller pages, until that row is alone and can be kept.
+func (s statements) isolateFault(ctx context.Context, task *run.Task, b batch, cause error) error {
+	why := culprit(cause)
+	if why == "" || ctx.Err() != nil {
+		return s.blame(s.changeSetting(), cause)
+	}
+	return s.commit(ctx, task, b, func(tx pgx.Tx, f *fate) error { return s.divide(ctx, tx, b, why, cause, f) })
+}
+
+// removeRows removes those of the batch's rows that it can lock and that still match. A rehearsal has no task, and
+// then nothing is stored about them.
+func (s statements) removeRows(ctx context.Context, tx pgx.Tx, task *run.Task, b batch, f *fate) error {
+	// A lock on the whole table is no row's fault, so it is met first.
+	if _, err := tx.Exec(ctx, "LOCK TABLE "+s.table.name+" IN ROW EXCLUSIVE MODE"); err != nil {
+		return s.lockedOut(err)
+	}
+	ours, err := s.lockRows(ctx, tx, task, b, f)
+	if err != nil {
+		return err
+	}
+	if err := s.changeRows(ctx, tx, task, ours, f); err != nil {
+		return err
+	}
+	return s.recheckCascades(ctx, tx)
 }
 
 // culprit returns the reason to keep a row for an error that one row can cause, or nothing for any other.
@@ -133,13 +134,19 @@ func (s statements) matching(ctx context.Context, tx pgx.Tx, among keys) (keys, 
 
 // lockRows locks what it can, in a statement of its own: the next one then sees whatever committed while this one
 // ran, also in other tables that the rule reads. Rows that the application holds get one more chance.
-func (s statements) lockRows(ctx context.Context, tx pgx.Tx, b batch, f *fate) (keys, error) {
-	var n int
-	err := tx.QueryRow(ctx, "SELECT count(*) FROM ("+s.lock("")+") locked", b.Keys.args()...).Scan(&n)
-	if err != nil || n == b.Keys.len() {
+func (s statements) lockRows(ctx context.Context, tx pgx.Tx, task *run.Task, b batch, f *fate) (keys, error) {
+	locked, err := s.lockAndMeetOwners(ctx, tx, task, b)
+	if err != nil || locked == b.Keys.len() {
 		return b.Keys, err
 	}
 	ours, err := s.selectKeys(ctx, tx, s.lock(s.keyText()), b.Keys)
+	if err != nil {
+		return nil, err
+	}
+	// The application may have let go of some rows between the two statements.
+	if ours.len() > locked {
+		_, err = s.lockAndMeetOwners(ctx, tx, task, b.only(ours))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -147,27 +154,42 @@ func (s statements) lockRows(ctx context.Context, tx pgx.Tx, b batch, f *fate) (
 	if b.Again {
 		f.kept[keptLocked] = busy
 	} else if busy.len() > 0 {
-		f.later = append(f.later, batch{Keys: busy, Again: true, TornDown: b.TornDown})
+		f.later = append(f.later, b.only(busy).retried())
 	}
 	return ours, err
 }
 
+// lockAndMeetOwners locks the batch's rows and returns how many it got. If one has changed hands since the plan, it
+// stores the new owner's recipients, which may go with the row.
+func (s statements) lockAndMeetOwners(ctx context.Context, tx pgx.Tx, task *run.Task, b batch) (locked int, err error) {
+	args := b.Keys.args()
+	if task == nil || !s.reports() {
+		err = tx.QueryRow(ctx, "SELECT count(*) FROM ("+s.lock("")+") locked", args...).Scan(&locked)
+		return locked, err
+	}
+	query := fmt.Sprintf(`
+		SELECT count(*), array_agg(DISTINCT account) FILTER (WHERE account <> ALL($%d::text[]))
+		FROM (%s) AS locked (account)`, len(args)+1, s.lock(s.account()))
+	var newOwners []string
+	if err := tx.QueryRow(ctx, query, append(args, arrayLiteral(b.Owners))...).Scan(&locked, &newOwners); err != nil {
+		return 0, err
+	}
+	return locked, s.freezeNewOwners(ctx, tx, task, newOwners)
+}
+
 // changeRows removes or updates the locked rows that still match.
-func (s statements) changeRows(ctx context.Context, tx pgx.Tx, task *run.Task, b batch, f *fate) error {
-	if len(s.Before) == 0 && s.Set.Empty() && s.Teardown == nil {
+func (s statements) changeRows(ctx context.Context, tx pgx.Tx, task *run.Task, locked keys, f *fate) error {
+	if len(s.Before) == 0 && s.Set.Empty() {
 		deletion := s.change(s.inBatch(), s.where()) + " RETURNING " + s.owner()
-		err := tx.QueryRow(ctx, s.record(task, outcomeRemoved, deletion), b.Keys.args()...).Scan(&f.removed)
-		if err == nil && f.removed < int64(b.Keys.len()) {
-			f.kept[keptRefused], err = s.matching(ctx, tx, b.Keys)
+		err := tx.QueryRow(ctx, s.record(task, outcomeRemoved, deletion), locked.args()...).Scan(&f.removed)
+		if err == nil && f.removed < int64(locked.len()) {
+			f.kept[keptRefused], err = s.matching(ctx, tx, locked)
 		}
 		return err
 	}
 
 	// `before` and `set` can change what the rule, the account and the label say of a row, so all three are read first.
-	due, err := s.matching(ctx, tx, b.Keys)
-	if b.TornDown && s.Set.Empty() {
-		f.kept[keptRenewed] = b.Keys.without(due)
-	}
+	due, err := s.matching(ctx, tx, locked)
 	if err != nil || due.len() == 0 {
 		return err
 	}
@@ -210,8 +232,7 @@ func (s statements) runBefore(ctx context.Context, tx pgx.Tx, args []any) error 
 func (s statements) divide(ctx context.Context, tx pgx.Tx, b batch, why reason, cause error, f *fate) error {
 	n := b.Keys.len()
 	if n == 1 && why == keptLocked && !b.Again {
-		b.Again = true
-		f.later = []batch{b}
+		f.later = []batch{b.retried()}
 		return nil
 	} else if n == 1 {
 		f.kept[why] = b.Keys
@@ -219,13 +240,11 @@ func (s statements) divide(ctx context.Context, tx pgx.Tx, b batch, why reason, 
 	}
 	if referenced := s.findReferenced(ctx, tx, b.Keys, cause); referenced.len() > 0 {
 		if f.kept[keptReferenced] = referenced; referenced.len() < n {
-			f.later = []batch{b.of(b.Keys.without(referenced))}
+			f.later = []batch{b.only(b.Keys.without(referenced))}
 		}
 		return nil
 	}
-	for from, step := 0, (n+7)/8; from < n; from += step {
-		f.later = append(f.later, b.of(b.Keys.slice(from, min(from+step, n))))
-	}
+	f.later = b.split((n + 7) / 8)
 	return nil
 }
 
@@ -239,16 +258,18 @@ func (s statements) findReferenced(ctx context.Context, tx pgx.Tx, among keys, c
 	if at < 0 {
 		return nil
 	}
-	trial, err := tx.Begin(ctx)
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = trial.Rollback(ctx) }() // If this fails, so does the commit.
-	due, err := s.matching(ctx, trial, among)
-	if err != nil || s.runBefore(ctx, trial, due.args()) != nil {
-		return nil
-	}
-	found, err := s.selectKeys(ctx, trial, s.from(s.keyText(), s.inBatch(), s.referenced(s.table.references[at])), due)
+	var found keys
+	err := postgres.Trial(ctx, tx, func(tx pgx.Tx) error {
+		due, err := s.matching(ctx, tx, among)
+		if err != nil {
+			return err
+		}
+		if err := s.runBefore(ctx, tx, due.args()); err != nil {
+			return err
+		}
+		found, err = s.selectKeys(ctx, tx, s.from(s.keyText(), s.inBatch(), s.referenced(s.table.references[at])), due)
+		return err
+	})
 	if err != nil {
 		return nil
 	}
@@ -256,7 +277,7 @@ func (s statements) findReferenced(ctx context.Context, tx pgx.Tx, among keys, c
 }
 
 // store writes down the rows that did not go, and counts all of them.
-func (s statements) store(ctx context.Context, tx pgx.Tx, task *run.Task, size int, f fate) (run.Result, error) {
+func (s statements) store(ctx context.Context, tx pgx.Tx, task *run.Task, size int, f *fate) (run.Result, error) {
 	counts := run.Counts{run.Removed: f.removed}
 	for why, kept := range f.kept {
 		if kept.len() == 0 {
@@ -267,30 +288,33 @@ func (s statements) store(ctx context.Context, tx pgx.Tx, task *run.Task, size i
 			return run.Result{}, err
 		}
 	}
+	var pages []run.NewPage
 	for _, b := range f.later {
 		size -= b.Keys.len()
 		var delay time.Duration
 		if b.Again {
 			delay = time.Second
 		}
-		if err := task.Add(ctx, tx, b.page(delay)); err != nil {
-			return run.Result{}, err
-		}
+		pages = append(pages, b.page(delay))
 	}
 	if spared := int64(size) - counts.Handled(); spared > 0 {
 		counts[run.Spared] = spared
 	}
-	return run.Result{Counts: counts}, nil
+	return run.Result{Counts: counts}, task.Add(ctx, tx, pages...)
 }
 
 // awaitReplicas waits until no streaming replica is further behind than max_replica_lag.
-func (s statements) awaitReplicas(ctx context.Context) error {
+func (s statements) awaitReplicas(ctx context.Context, task *run.Task) error {
+	explained := false
 	for began := time.Now(); s.MaxReplicaLag.Duration > 0; {
 		var behind bool
 		err := s.pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_stat_replication WHERE replay_lag > $1 AND replay_lsn < sent_lsn)`,
 			s.MaxReplicaLag.Duration).Scan(&behind)
 		if err != nil || !behind {
 			return err
+		}
+		if !explained {
+			explained = task.Explain(ctx, "it waits for a replica that is over max_replica_lag behind") == nil
 		}
 		if time.Since(began) > s.Deadline.Duration || !backoff.Sleep(ctx, 250*time.Millisecond) {
 			return exit.Unfinished.Errorf("%s: a replica is still behind; the next launch goes on", s.spec.Setting("max_replica_lag"))

@@ -59,6 +59,32 @@ func (q *Queries) recipientsInsert(ctx context.Context, arg recipientsInsertPara
 	return err
 }
 
+const resultInsert = `-- name: resultInsert :exec
+INSERT INTO nightjar.page_results (run_id, page_id, outcome, keyed_by, accounts, labels)
+VALUES ($1, $2, $3, $4, ARRAY[$5::text], ARRAY[$6::text])
+`
+
+type resultInsertParams struct {
+	RunID   int64   `json:"run_id"`
+	PageID  int64   `json:"page_id"`
+	Outcome string  `json:"outcome"`
+	KeyedBy string  `json:"keyed_by"`
+	Account string  `json:"account"`
+	Label   *string `json:"label"`
+}
+
+func (q *Queries) resultInsert(ctx context.Context, arg resultInsertParams) error {
+	_, err := q.db.Exec(ctx, resultInsert,
+		arg.RunID,
+		arg.PageID,
+		arg.Outcome,
+		arg.KeyedBy,
+		arg.Account,
+		arg.Label,
+	)
+	return err
+}
+
 const resultsKeyedBy = `-- name: resultsKeyedBy :many
 SELECT DISTINCT keyed_by FROM nightjar.page_results WHERE run_id = $1 AND outcome <> 'expiring'
 `

@@ -23,7 +23,15 @@ func (s statements) bind(f postgres.Fragment) string {
 	return f.Bind(func(string) string { return postgres.Instant(s.cutoff) })
 }
 
-func (s statements) where() string { return "(" + s.bind(s.Where) + ")" }
+// where is true of the rows that are due to go.
+func (s statements) where() string {
+	rule := "(" + s.bind(s.Where) + ")"
+	conditions := []string{rule}
+	for _, zone := range s.zones {
+		conditions = append(conditions, alsoInZone(rule, zone))
+	}
+	return "(" + strings.Join(conditions, " AND ") + ")"
+}
 
 // from selects the given columns of the rows that meet the conditions.
 func (s statements) from(columns string, conditions ...string) string {
@@ -69,7 +77,12 @@ func (s statements) label() string {
 	if s.Label.Empty() {
 		return "NULL::text"
 	}
-	return "nullif(left((" + s.bind(s.Label) + ")::text, 200), '')"
+	text := "(" + s.bind(s.Label) + ")::text"
+	if s.table.bytewise {
+		// Here left() counts bytes and could cut a character in two, so the pattern takes whole UTF-8 sequences.
+		return "nullif(substring(" + text + ` COLLATE "C" FROM '^(?:.[\x80-\xBF]{0,3}){0,200}'), '')`
+	}
+	return "nullif(left(" + text + ", 200), '')"
 }
 
 func (s statements) owner() string { return s.account() + ", " + s.label() }
@@ -108,7 +121,7 @@ func (s statements) before(f postgres.Fragment) string {
 // account's first labels are kept, so that a huge account stays small.
 func (s statements) record(task *run.Task, outcome outcome, source string) string {
 	with := "WITH nightjar_rows (account, label) AS (" + source + ") "
-	if s.Account.Empty() {
+	if s.Account.Empty() || task == nil {
 		return with + "SELECT count(*) FROM nightjar_rows"
 	}
 	return with + fmt.Sprintf(`, nightjar_stored AS (
@@ -128,6 +141,8 @@ type outcome string
 const (
 	outcomeRemoved outcome = "removed"
 	outcomeKept    outcome = "kept"
+	// outcomeStranded is a row that stayed after its teardown was called.
+	outcomeStranded outcome = "stranded"
 )
 
 // referenced is true of the rows that a foreign key points at.

@@ -69,6 +69,9 @@ func Load(path string) (*Config, error) {
 	}
 	// Line ends inside a multi-line string would otherwise make the same rule differ between hosts.
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	if countKeys(text) > maxKeys {
+		return nil, exit.Setting("--config", "%s has over %d keys", path, maxKeys)
+	}
 	f, err := decode(text)
 	if err != nil {
 		return nil, exit.BadUsage.Errorf("%s, %w", path, explain(text, err))

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -147,4 +148,17 @@ func TestEverySettingIsDocumented(t *testing.T) {
 		}
 	}
 	walk(reflect.TypeFor[File]())
+}
+
+func TestAFileWithTooManyKeysIsRefusedBeforeItIsDecoded(t *testing.T) {
+	var keys strings.Builder
+	for i := range 100_000 {
+		fmt.Fprintf(&keys, "k%d=1\n", i)
+	}
+	inline := "a = {" + strings.ReplaceAll(keys.String(), "\n", ",") + "}"
+	for _, text := range []string{keys.String(), inline, strings.Repeat("a.", 400_000) + "a=1"} {
+		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), "over 10000 keys") {
+			t.Errorf("%.20s: got %.200v", text, err)
+		}
+	}
 }

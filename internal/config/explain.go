@@ -1,9 +1,11 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
+	"sort"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -12,7 +14,6 @@ import (
 var (
 	settingName = regexp.MustCompile(`^\s*([\w.-]+)\s*=`)
 	tableName   = regexp.MustCompile(`^\s*\[([\w."-]+)\]`)
-	unquoted    = regexp.MustCompile(`=\s*[\w+-]`)
 	wrongType   = regexp.MustCompile(`cannot (?:decode|store) (?:TOML |an? )?([a-z ]+?) in.*`)
 	goType      = regexp.MustCompile(` (\[\]|int|float|bool|string)\S*$`)
 )
@@ -30,7 +31,7 @@ func explain(text []byte, err error) error {
 		return fmt.Errorf("line %d: %s: unknown setting; docs/configuration.md lists them", line, strings.Join(unknown.Errors[0].Key(), "."))
 	}
 	lines := strings.Split(string(text), "\n")
-	line := lineOf(lines, err)
+	line := min(lineOf(text, err), len(lines))
 	var table, setting string
 	for _, source := range lines[:line] {
 		if match := tableName.FindStringSubmatch(source); match != nil {
@@ -49,19 +50,19 @@ func explain(text []byte, err error) error {
 }
 
 // lineOf finds where an error is. The library gives no position when a bare number is refused, as in lease = 30, so
-// that one is the first line at which the file so far fails in the same way.
-func lineOf(lines []string, err error) int {
+// that one is in the first setting at which the file so far fails in the same way.
+func lineOf(text []byte, err error) int {
 	if e, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := e.Position()
-		return min(line, len(lines))
+		return line
 	}
-	for i, source := range lines {
-		if !unquoted.MatchString(source) {
-			continue
-		}
-		if _, again := decode([]byte(strings.Join(lines[:i+1], "\n"))); again != nil && again.Error() == err.Error() {
-			return i + 1
-		}
+	ends := settingEnds(text)
+	first := sort.Search(len(ends), func(i int) bool {
+		_, again := decode(text[:ends[i]])
+		return again != nil && again.Error() == err.Error()
+	})
+	if first < len(ends) {
+		text = text[:ends[first]]
 	}
-	return len(lines)
+	return bytes.Count(text, []byte("\n")) + 1
 }

@@ -5,11 +5,14 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 
 	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
 
 	"github.com/nightjar-run/nightjar/internal/mail"
+	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/report"
 )
 
@@ -30,6 +33,12 @@ func (cache mailings) get(ctx context.Context, db DBTX, id uuid.UUID) (*frozen, 
 		return m, nil
 	}
 	row, err := New(db).mailingGet(ctx, id)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return &frozen{broken: errors.New("its mailing has been deleted from the database")}, nil
+	}
+	if postgres.BadValue(err) {
+		return &frozen{broken: fmt.Errorf("its mailing cannot be read from the database: %w", err)}, nil
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -62,10 +71,14 @@ func (d stored) compose(redirect mail.Address) (*mail.Message, error) {
 	if m.broken != nil {
 		return nil, m.broken
 	}
+	if d.Erased {
+		return nil, errors.New("what it says has been deleted from the database")
+	}
 	data := m.Shared
+	data.Stranded, data.StrandedLabels = d.Stranded, d.StrandedLabels
 	data.Account, data.Name, data.Removed, data.Kept = d.Account, d.Name, d.Removed, d.Kept
 	data.Labels, data.Expiring, data.ExpiringLabels = d.Labels, d.Expiring, d.ExpiringLabels
-	for _, labels := range [][]string{data.Labels, data.ExpiringLabels} {
+	for _, labels := range [][]string{data.Labels, data.ExpiringLabels, data.StrandedLabels} {
 		for i, label := range labels {
 			labels[i] = mail.OneLine(label, 200)
 		}

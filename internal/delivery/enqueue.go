@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/nightjar-run/nightjar/internal/outbox"
+	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/report"
 )
 
@@ -23,13 +24,18 @@ type Mailing struct {
 }
 
 // Enqueue freezes a mailing in the caller's transaction, with one delivery and one outbox message for each row of
-// query. The rows are (account, recipient, name, due_at, removed, kept, expiring, labels, expiring_labels), as in
-// report.Data. It returns the number of deliveries, which is zero if the mailing exists already.
+// query. The rows are (account, recipient, name, due_at, removed, kept, expiring, labels, expiring_labels, stranded,
+// stranded_labels), as in report.Data. It returns the number of deliveries, which is zero if the mailing exists already.
 func (c *Config) Enqueue(ctx context.Context, tx pgx.Tx, m Mailing, query string, args ...any) (int64, error) {
 	q := New(tx)
+	template, templateErr := postgres.PortableJSON(m.Template)
+	shared, sharedErr := postgres.PortableJSON(m.Shared)
+	if err := errors.Join(templateErr, sharedErr); err != nil {
+		return 0, err
+	}
 	id, err := q.mailingInsert(ctx, mailingInsertParams{
 		RunID: m.RunID, Kind: m.Kind, Job: m.Shared.Job, Date: m.Shared.Date,
-		Sender: c.From.String(), Redirect: c.RedirectTo.Email, Template: m.Template, Shared: m.Shared,
+		Sender: c.From.String(), Redirect: c.RedirectTo.Email, Template: template, Shared: shared,
 	})
 	if errors.Is(err, pgx.ErrNoRows) {
 		return 0, nil
@@ -39,13 +45,17 @@ func (c *Config) Enqueue(ctx context.Context, tx pgx.Tx, m Mailing, query string
 	rows, _ := tx.Query(ctx, fmt.Sprintf(`
 		WITH new AS MATERIALIZED (
 			SELECT nextval('nightjar.deliveries_id_seq') AS id, greatest(wanted_at, statement_timestamp()) AS due_at, *
-			FROM (%s) AS given (account, recipient, name, wanted_at, removed, kept, expiring, labels, expiring_labels)
+			FROM (%s) AS given (account, recipient, name, wanted_at, removed, kept, expiring, labels, expiring_labels,
+				stranded, stranded_labels)
 		), deliveries AS (
 			INSERT INTO nightjar.deliveries (id, mailing_id, account, recipient, ready_at, due_at)
 			SELECT id, $%d, account, recipient, due_at, due_at FROM new
 		), reports AS (
-			INSERT INTO nightjar.reports (delivery_id, name, removed, kept, expiring, labels, expiring_labels)
-			SELECT id, name, coalesce(removed, 0), coalesce(kept, 0), coalesce(expiring, 0), labels, expiring_labels FROM new
+			INSERT INTO nightjar.reports (delivery_id, name, removed, kept, expiring, labels, expiring_labels,
+				stranded, stranded_labels)
+			SELECT id, name, coalesce(removed, 0), coalesce(kept, 0), coalesce(expiring, 0), labels, expiring_labels,
+				coalesce(stranded, 0), stranded_labels
+			FROM new
 		)
 		SELECT due_at, array_agg(id) FROM new GROUP BY due_at, id / %d ORDER BY min(id)`, query, len(args)+1, outbox.Window),
 		append(args, id)...)
@@ -77,7 +87,8 @@ func (c *Config) TellOperators(ctx context.Context, tx pgx.Tx, runID int64, kind
 		return nil
 	}
 	_, err := c.Enqueue(ctx, tx, Mailing{runID, kind, report.Default(kind), data},
-		`SELECT '', address, '', now(), $2::bigint, $3::bigint, 0, NULL::text[], NULL::text[] FROM unnest($1::text[]) AS address`,
+		`SELECT '', address, '', now(), $2::bigint, $3::bigint, 0, NULL::text[], NULL::text[], 0, NULL::text[]
+		FROM unnest($1::text[]) AS address`,
 		addresses, data.Removed, data.Kept)
 	return err
 }

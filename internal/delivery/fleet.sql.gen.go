@@ -49,6 +49,42 @@ func (q *Queries) deliveryClaimedBy(ctx context.Context, worker int64) ([]int64,
 	return items, nil
 }
 
+const deliveryOldestClaims = `-- name: deliveryOldestClaims :many
+SELECT o.id, o.claimed_by::bigint AS worker,
+    EXISTS (SELECT FROM nightjar.workers w WHERE w.id = o.claimed_by) AS registered
+FROM (SELECT d.id, d.claimed_by FROM nightjar.deliveries d
+      WHERE d.state = 'pending' AND d.due_at <= statement_timestamp() ORDER BY d.due_at, d.id LIMIT 10000) o
+WHERE o.claimed_by IS NOT NULL
+`
+
+type deliveryOldestClaimsRow struct {
+	ID         int64 `json:"id"`
+	Worker     int64 `json:"worker"`
+	Registered bool  `json:"registered"`
+}
+
+// deliveryOldestClaims lists the claims among the longest due deliveries. Claims have no index, but one that nobody
+// holds is overtaken by all the others, and so comes to be among these.
+func (q *Queries) deliveryOldestClaims(ctx context.Context) ([]deliveryOldestClaimsRow, error) {
+	rows, err := q.db.Query(ctx, deliveryOldestClaims)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []deliveryOldestClaimsRow{}
+	for rows.Next() {
+		var i deliveryOldestClaimsRow
+		if err := rows.Scan(&i.ID, &i.Worker, &i.Registered); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const deliverySweep = `-- name: deliverySweep :many
 UPDATE nightjar.deliveries SET sweeps = sweeps + 1, swept_at = statement_timestamp()
 WHERE id = ANY(ARRAY(
@@ -101,18 +137,43 @@ func (q *Queries) providerBlock(ctx context.Context, reason string) error {
 	return err
 }
 
-const providerReserve = `-- name: providerReserve :one
-INSERT INTO nightjar.provider AS p (next_slot) VALUES (clock_timestamp() + $1::interval)
-ON CONFLICT (only_row) DO UPDATE SET next_slot = greatest(p.next_slot, clock_timestamp()) + $1::interval
-RETURNING (p.next_slot - ($1::interval) - clock_timestamp())::interval
+const providerQueueRefused = `-- name: providerQueueRefused :exec
+INSERT INTO nightjar.provider (queue_refused_at) VALUES (clock_timestamp())
+ON CONFLICT (only_row) DO UPDATE SET queue_refused_at = excluded.queue_refused_at
 `
 
-// providerReserve takes the fleet's next turn to send and returns how long it is until then.
-func (q *Queries) providerReserve(ctx context.Context, gap time.Duration) (time.Duration, error) {
-	row := q.db.QueryRow(ctx, providerReserve, gap)
-	var column_1 time.Duration
-	err := row.Scan(&column_1)
-	return column_1, err
+func (q *Queries) providerQueueRefused(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, providerQueueRefused)
+	return err
+}
+
+const providerReserve = `-- name: providerReserve :many
+INSERT INTO nightjar.provider AS p (last_slot) VALUES (clock_timestamp())
+ON CONFLICT (only_row) DO UPDATE SET last_slot = greatest(p.last_slot + $1::interval, clock_timestamp())
+WHERE p.last_slot + $1::interval <= clock_timestamp() + interval '1 second'
+RETURNING (p.last_slot - clock_timestamp())::interval
+`
+
+// providerReserve takes the fleet's next slot to send, and returns how long it is until then. It returns no row if
+// that slot is over a second away, so that no slot outlives the rate under which it was taken.
+func (q *Queries) providerReserve(ctx context.Context, gap time.Duration) ([]time.Duration, error) {
+	rows, err := q.db.Query(ctx, providerReserve, gap)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []time.Duration{}
+	for rows.Next() {
+		var column_1 time.Duration
+		if err := rows.Scan(&column_1); err != nil {
+			return nil, err
+		}
+		items = append(items, column_1)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const workerLeave = `-- name: workerLeave :exec

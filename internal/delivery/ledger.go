@@ -63,7 +63,7 @@ func (l Ledger) recordUnsent(ctx context.Context, tx pgx.Tx, worker int64, holde
 
 func (p *attemptInsertParams) add(id int64, class mail.Class, reply string) {
 	p.Ids, p.Classes = append(p.Ids, id), append(p.Classes, string(class))
-	p.Replies = append(p.Replies, mail.OneLine(reply, 500))
+	p.Replies = append(p.Replies, reply)
 }
 
 // change is a delivery as a statement has just left it.

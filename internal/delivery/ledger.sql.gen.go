@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
 	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
@@ -96,9 +97,11 @@ func (q *Queries) deliveryDue(ctx context.Context, arg deliveryDueParams) ([]del
 }
 
 const deliveryLoad = `-- name: deliveryLoad :many
-SELECT d.id, d.mailing_id, d.account, d.recipient, (d.settled_at IS NOT NULL OR r.delivery_id IS NULL)::boolean AS settled,
+SELECT d.id, d.mailing_id, d.account, d.recipient, d.tries, (d.settled_at IS NOT NULL)::boolean AS settled,
+    (r.delivery_id IS NULL)::boolean AS erased,
     coalesce(r.name, '') AS name, coalesce(r.removed, 0) AS removed, coalesce(r.kept, 0) AS kept,
-    coalesce(r.expiring, 0) AS expiring, r.labels, r.expiring_labels
+    coalesce(r.expiring, 0) AS expiring, coalesce(r.stranded, 0) AS stranded,
+    r.labels, r.expiring_labels, r.stranded_labels
 FROM nightjar.deliveries d LEFT JOIN nightjar.reports r ON r.delivery_id = d.id AND r.delivery_id = ANY($1::bigint[])
 WHERE d.id = ANY($1::bigint[])
 `
@@ -108,16 +111,20 @@ type deliveryLoadRow struct {
 	MailingID      uuid.UUID `json:"mailing_id"`
 	Account        string    `json:"account"`
 	Recipient      string    `json:"recipient"`
+	Tries          int       `json:"tries"`
 	Settled        bool      `json:"settled"`
+	Erased         bool      `json:"erased"`
 	Name           string    `json:"name"`
 	Removed        int64     `json:"removed"`
 	Kept           int64     `json:"kept"`
 	Expiring       int64     `json:"expiring"`
+	Stranded       int64     `json:"stranded"`
 	Labels         []string  `json:"labels"`
 	ExpiringLabels []string  `json:"expiring_labels"`
+	StrandedLabels []string  `json:"stranded_labels"`
 }
 
-// A settled delivery's report may have been pruned.
+// A settled delivery's report may have been pruned, and any report may have been deleted by SQL.
 func (q *Queries) deliveryLoad(ctx context.Context, ids []int64) ([]deliveryLoadRow, error) {
 	rows, err := q.db.Query(ctx, deliveryLoad, ids)
 	if err != nil {
@@ -132,14 +139,48 @@ func (q *Queries) deliveryLoad(ctx context.Context, ids []int64) ([]deliveryLoad
 			&i.MailingID,
 			&i.Account,
 			&i.Recipient,
+			&i.Tries,
 			&i.Settled,
+			&i.Erased,
 			&i.Name,
 			&i.Removed,
 			&i.Kept,
 			&i.Expiring,
+			&i.Stranded,
 			&i.Labels,
 			&i.ExpiringLabels,
+			&i.StrandedLabels,
 		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const deliveryLoadBare = `-- name: deliveryLoadBare :many
+SELECT mailing_id, (settled_at IS NOT NULL)::boolean AS settled FROM nightjar.deliveries WHERE id = $1
+`
+
+type deliveryLoadBareRow struct {
+	MailingID uuid.UUID `json:"mailing_id"`
+	Settled   bool      `json:"settled"`
+}
+
+// deliveryLoadBare reads none of a delivery's text, for when that text cannot be read.
+func (q *Queries) deliveryLoadBare(ctx context.Context, id int64) ([]deliveryLoadBareRow, error) {
+	rows, err := q.db.Query(ctx, deliveryLoadBare, id)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []deliveryLoadBareRow{}
+	for rows.Next() {
+		var i deliveryLoadBareRow
+		if err := rows.Scan(&i.MailingID, &i.Settled); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -152,7 +193,9 @@ func (q *Queries) deliveryLoad(ctx context.Context, ids []int64) ([]deliveryLoad
 
 const deliveryLockClaimed = `-- name: deliveryLockClaimed :many
 SELECT d.id, d.mailing_id, d.tries, d.attempts, d.resent,
-    (clock_timestamp() - d.ready_at > '24 hours')::boolean AS overdue,
+    coalesce(d.failing_since < clock_timestamp() - interval '24 hours' AND NOT EXISTS (
+        SELECT FROM nightjar.provider p WHERE p.blocked_at > clock_timestamp() - interval '24 hours'
+    ), false)::boolean AS overdue,
     EXISTS (SELECT FROM nightjar.tallies t
             WHERE t.sent > 0 AND t.at > coalesce(d.tried_at, d.ready_at - interval '1 second')) AS others_sent
 FROM nightjar.deliveries d WHERE d.id = ANY($1::bigint[]) AND d.claimed_by = $2::bigint
@@ -204,14 +247,17 @@ func (q *Queries) deliveryLockClaimed(ctx context.Context, arg deliveryLockClaim
 
 const deliveryTurn = `-- name: deliveryTurn :many
 SELECT id::bigint, generation::integer
-FROM nightjar.turn($1::bigint, $2::bigint[], $3::text[], $4::bigint[]) AS t (id, generation)
+FROM nightjar.record_and_claim($1::bigint, $2::bigint[], $3::uuid[], $4::text[],
+    $5::bigint[], $6::uuid[]) AS t (id, generation)
 `
 
 type deliveryTurnParams struct {
-	Worker   int64    `json:"worker"`
-	Sent     []int64  `json:"sent"`
-	Receipts []string `json:"receipts"`
-	Ids      []int64  `json:"ids"`
+	Worker         int64       `json:"worker"`
+	Sent           []int64     `json:"sent"`
+	SentMailings   []uuid.UUID `json:"sent_mailings"`
+	Receipts       []string    `json:"receipts"`
+	Wanted         []int64     `json:"wanted"`
+	WantedMailings []uuid.UUID `json:"wanted_mailings"`
 }
 
 type deliveryTurnRow struct {
@@ -223,8 +269,10 @@ func (q *Queries) deliveryTurn(ctx context.Context, arg deliveryTurnParams) ([]d
 	rows, err := q.db.Query(ctx, deliveryTurn,
 		arg.Worker,
 		arg.Sent,
+		arg.SentMailings,
 		arg.Receipts,
-		arg.Ids,
+		arg.Wanted,
+		arg.WantedMailings,
 	)
 	if err != nil {
 		return nil, err
@@ -249,6 +297,8 @@ UPDATE nightjar.deliveries d SET state = v.state, claimed_by = NULL, sweeps = 0,
     attempts = v.attempts, resent = v.resent, tries = d.tries + (v.class <> '')::integer,
     class = coalesce(nullif(v.class, ''), d.class),
     tried_at = CASE WHEN v.class = '' THEN d.tried_at ELSE statement_timestamp() END,
+    failing_since = CASE WHEN v.attempts > d.attempts THEN coalesce(d.failing_since, statement_timestamp())
+        WHEN v.class = '' THEN d.failing_since END,
     due_at = CASE WHEN v.class = '' THEN d.due_at ELSE statement_timestamp() + v.delay END,
     settled_at = CASE WHEN v.state <> 'pending' THEN statement_timestamp() END
 FROM (SELECT unnest($1::bigint[]) AS id, unnest($2::text[]) AS state, unnest($3::text[]) AS class,
@@ -306,6 +356,40 @@ func (q *Queries) deliveryUnsent(ctx context.Context, arg deliveryUnsentParams) 
 	return items, nil
 }
 
+const deliveryWitness = `-- name: deliveryWitness :many
+SELECT d.recipient FROM nightjar.deliveries d
+WHERE d.state = 'sent' AND d.recipient <> $1 AND d.mailing_id IN (
+    SELECT m.id FROM nightjar.mailings m WHERE m.sender = $2 AND m.kind = 'report' AND m.redirect = '')
+ORDER BY d.id DESC LIMIT 1
+`
+
+type deliveryWitnessParams struct {
+	Refused string `json:"refused"`
+	Sender  string `json:"sender"`
+}
+
+// deliveryWitness finds an address for which a report from this sender was accepted lately. Operators do not count,
+// because a server that refuses to relay may still take mail for its own domain.
+func (q *Queries) deliveryWitness(ctx context.Context, arg deliveryWitnessParams) ([]string, error) {
+	rows, err := q.db.Query(ctx, deliveryWitness, arg.Refused, arg.Sender)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []string{}
+	for rows.Next() {
+		var recipient string
+		if err := rows.Scan(&recipient); err != nil {
+			return nil, err
+		}
+		items = append(items, recipient)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const mailingGet = `-- name: mailingGet :one
 SELECT kind, job, date, sender, redirect, template, shared, created_at FROM nightjar.mailings WHERE id = $1
 `
@@ -340,19 +424,19 @@ func (q *Queries) mailingGet(ctx context.Context, id uuid.UUID) (mailingGetRow, 
 const mailingInsert = `-- name: mailingInsert :one
 
 INSERT INTO nightjar.mailings (run_id, kind, job, date, sender, redirect, template, shared)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+VALUES ($1, $2, $3, $4, $5, $6, ($7::text)::json, ($8::text)::json)
 ON CONFLICT DO NOTHING RETURNING id
 `
 
 type mailingInsertParams struct {
-	RunID    int64           `json:"run_id"`
-	Kind     report.Kind     `json:"kind"`
-	Job      string          `json:"job"`
-	Date     schedule.Date   `json:"date"`
-	Sender   string          `json:"sender"`
-	Redirect string          `json:"redirect"`
-	Template report.Template `json:"template"`
-	Shared   report.Data     `json:"shared"`
+	RunID    int64         `json:"run_id"`
+	Kind     report.Kind   `json:"kind"`
+	Job      string        `json:"job"`
+	Date     schedule.Date `json:"date"`
+	Sender   string        `json:"sender"`
+	Redirect string        `json:"redirect"`
+	Template string        `json:"template"`
+	Shared   string        `json:"shared"`
 }
 
 // Statements that go by id test settled_at and not state. They mean the same, but state would tempt the planner to

@@ -2,11 +2,15 @@ package delivery
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 
 	"go.uber.org/zap"
 
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/outbox"
+	"github.com/nightjar-run/nightjar/internal/postgres"
 )
 
 // load turns tickets into rendered mails until ctx ends. A report never changes, so this needs no claim, and is done
@@ -34,6 +38,9 @@ func (s *shift) loadBatch(ctx context.Context, cache mailings, tickets []outbox.
 		return
 	}
 	for _, t := range tickets {
+		if t.Redelivered {
+			s.Redeliveries.Inc()
+		}
 		report, known := reports[t.Message]
 		if !known {
 			s.Outcomes.WithLabelValues("dead_letter").Inc()
@@ -62,6 +69,9 @@ func (s *shift) read(ctx context.Context, cache mailings, tickets []outbox.Ticke
 		ids[i] = t.Delivery
 	}
 	rows, err := New(s.Pool).deliveryLoad(ctx, ids)
+	if postgres.BadValue(err) {
+		return s.readApart(ctx, cache, tickets, err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -74,4 +84,28 @@ func (s *shift) read(ctx context.Context, cache mailings, tickets []outbox.Ticke
 		reports[outbox.Message{Mailing: row.MailingID, Delivery: row.ID}] = stored{&rows[i], mailing}
 	}
 	return reports, nil
+}
+
+// readApart is for when the database refuses to give out some report's text, as it does with bytes that are not
+// UTF-8. It halves the tickets until that report is alone, so that only that one fails.
+func (s *shift) readApart(ctx context.Context, cache mailings, tickets []outbox.Ticket, cause error) (map[outbox.Message]stored, error) {
+	reports := map[outbox.Message]stored{}
+	if len(tickets) > 1 {
+		for half := range slices.Chunk(tickets, (len(tickets)+1)/2) {
+			some, err := s.read(ctx, cache, half)
+			if err != nil {
+				return nil, err
+			}
+			maps.Copy(reports, some)
+		}
+		return reports, nil
+	}
+	id := tickets[0].Delivery
+	rows, err := New(s.Pool).deliveryLoadBare(ctx, id)
+	for _, row := range rows {
+		bare := &deliveryLoadRow{ID: id, MailingID: row.MailingID, Settled: row.Settled}
+		broken := fmt.Errorf("its text cannot be read from the database: %w", cause)
+		reports[outbox.Message{Mailing: row.MailingID, Delivery: id}] = stored{bare, &frozen{broken: broken}}
+	}
+	return reports, err
 }

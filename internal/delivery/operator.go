@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/nightjar-run/nightjar/internal/mail"
@@ -43,9 +44,15 @@ func Attempts(ctx context.Context, db DBTX, id int64) ([]Attempt, error) {
 	return New(db).attemptList(ctx, id)
 }
 
-// Retry makes the matching deliveries due now with fresh attempts, and returns their number. Unless the filter names
+// Amended says what an operator's change has touched.
+type Amended struct {
+	Deliveries int
+	Mailings   []uuid.UUID
+}
+
+// Retry makes the matching deliveries due now with fresh attempts. Unless the filter names
 // ids or states it takes the failed and uncertain ones. It takes sent ones only if resend is set.
-func (l Ledger) Retry(ctx context.Context, f Filter, resend bool) (int, error) {
+func (l Ledger) Retry(ctx context.Context, f Filter, resend bool) (Amended, error) {
 	if len(f.States) == 0 {
 		if f.States = []State{Failed, Uncertain, Sent}; len(f.IDs) > 0 {
 			f.States = append(f.States, Pending, Cancelled)
@@ -59,8 +66,8 @@ func (l Ledger) Retry(ctx context.Context, f Filter, resend bool) (int, error) {
 	})
 }
 
-// Cancel gives up on the matching deliveries that are not sent or being sent, and returns their number.
-func (l Ledger) Cancel(ctx context.Context, f Filter) (int, error) {
+// Cancel gives up on the matching deliveries that are not sent or being sent.
+func (l Ledger) Cancel(ctx context.Context, f Filter) (Amended, error) {
 	if len(f.States) == 0 {
 		f.States = []State{Pending, Failed, Uncertain}
 	}
@@ -77,7 +84,7 @@ func without(states []State, state State) []State {
 // amend applies an operator's change in batches, and notes it in each delivery's story.
 func amend[Row changeRow](ctx context.Context, l Ledger, f Filter, did mail.Class,
 	update func(q *Queries, ids []int64, states []string) ([]Row, error),
-) (total int, err error) {
+) (total Amended, err error) {
 	for p := f.params(5000); len(p.States) > 0; {
 		found, err := New(l.Pool).deliveryFind(ctx, p)
 		if err != nil || len(found) == 0 {
@@ -95,16 +102,19 @@ func amend[Row changeRow](ctx context.Context, l Ledger, f Filter, did mail.Clas
 			story := attemptInsertParams{Holder: l.Holder}
 			for _, row := range rows {
 				story.add(change(row).ID, did, "by an operator")
+				if mailing := change(row).MailingID; !slices.Contains(total.Mailings, mailing) {
+					total.Mailings = append(total.Mailings, mailing)
+				}
 			}
 			if err := New(tx).attemptInsert(ctx, story); err != nil {
 				return err
 			}
-			total += len(rows)
+			total.Deliveries += len(rows)
 			return publish(ctx, tx, rows)
 		})
 		if err != nil {
 			return total, err
 		}
 	}
-	return 0, nil
+	return total, nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/schedule"
@@ -185,7 +186,7 @@ WITH earlier AS (
     WHERE s.id = ANY($1::bigint[]) AND s.state = 'sent' AND s.state = ANY($2::text[])
 )
 UPDATE nightjar.deliveries d SET state = 'pending', settled_at = NULL, attempts = 0, tries = 0, sweeps = 0, swept_at = NULL,
-    ready_at = statement_timestamp(), due_at = statement_timestamp(), receipt = '',
+    ready_at = statement_timestamp(), due_at = statement_timestamp(), receipt = '', failing_since = NULL,
     resent = d.resent + (d.state = 'uncertain')::integer, generation = d.generation + (d.state = 'sent')::integer
 WHERE d.id = ANY($1::bigint[]) AND d.state = ANY($2::text[]) AND d.claimed_by IS NULL
     AND EXISTS (SELECT FROM nightjar.reports r WHERE r.delivery_id = d.id FOR KEY SHARE)

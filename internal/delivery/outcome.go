@@ -29,7 +29,9 @@ const (
 const (
 	// maxResends bounds the extra copies that a provider which never answers can cause.
 	maxResends = 3
-	maxBackoff = time.Hour
+	// maxCrashResends bounds the tries of a report that every worker dies with. Its backoff spreads them over a day.
+	maxCrashResends = 30
+	maxBackoff      = time.Hour
 )
 
 // try is how one claim on a delivery ended.
@@ -54,22 +56,39 @@ func (c *Config) judge(d deliveryLockClaimedRow, t try) verdict {
 	case mail.Rejected, unrenderable:
 		v.state, v.attempts = Failed, v.attempts+1
 	case mail.Deferred, mail.Refused:
-		// A fault that may be ours costs no attempt, unless other mail is getting through.
-		if d.OthersSent || t.Class == mail.Deferred && !t.outage {
-			v.attempts++
+		if !t.isOwnFault(d) {
+			break
 		}
+		v.attempts++
 		if v.attempts >= c.MaxAttempts || d.Overdue {
 			v.state = Failed
 		}
 	case mail.Unanswered, crashed:
-		// Most claims of a crashed worker were never sent, so crashes get the whole day.
-		if c.OnUncertain == Hold || d.Resent >= maxResends && (t.Class == mail.Unanswered || d.Overdue) {
+		limit := maxResends
+		if t.Class == crashed {
+			limit = maxCrashResends // Most claims of a crashed worker were never sent.
+		}
+		if c.OnUncertain == Hold || d.Resent >= limit {
 			v.state = Uncertain
-		} else if v.resent++; t.Class == crashed && d.Resent < maxResends {
+			break
+		}
+		v.resent++
+		if t.Class == crashed && d.Resent < maxResends {
 			v.delay = 0 // The lease was its wait.
 		}
 	default:
 		v.delay = t.RetryAfter
 	}
 	return v
+}
+
+// isOwnFault reports whether a refusal counts against its report. None does while the provider takes nothing.
+func (t try) isOwnFault(d deliveryLockClaimedRow) bool {
+	switch {
+	case t.Fault != mail.FaultUnknown:
+		return t.Fault == mail.FaultRecipient
+	case t.outage, t.MaybeDead:
+		return d.Tries > 0 && d.OthersSent
+	}
+	return t.Class == mail.Deferred || d.OthersSent
 }

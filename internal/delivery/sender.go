@@ -2,7 +2,6 @@ package delivery
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/sethvargo/go-retry"
@@ -110,6 +109,7 @@ func (s *sender) send(ctx context.Context, c *claim) (next *claim) {
 	switch result.Class {
 	case mail.Sent:
 		s.streak.reset()
+		s.witness.remember(c)
 	case mail.Rejected:
 	case mail.Stale:
 		s.hangUp()
@@ -123,11 +123,8 @@ func (s *sender) send(ctx context.Context, c *claim) (next *claim) {
 	case mail.Unavailable:
 		s.end(&blocked{result.Code, result.RetryAfter})
 	default:
-		var grew bool
-		if c.try.outage, grew = s.streak.add(c.Recipient); c.try.outage && grew {
-			s.end(&blocked{"refusals in a row, the last with " + result.Code, result.RetryAfter})
-		}
 		s.hangUp()
+		result = s.weighRefusal(ctx, c, result)
 	}
 	c.try.Result = result
 	s.finished <- c
@@ -160,13 +157,20 @@ func (s *shift) pace(taking context.Context, paced chan<- *claim) {
 func (s *shift) admit(taking context.Context, c *claim, paced chan<- *claim) bool {
 	gap := s.Config.Rate.Gap
 	for {
-		var wait time.Duration
+		var slots []time.Duration
 		err := s.persist(taking, func(ctx context.Context) (err error) {
-			wait, err = New(s.Pool).providerReserve(ctx, gap)
+			slots, err = New(s.Pool).providerReserve(ctx, gap)
 			return err
 		})
+		wait := 500 * time.Millisecond
+		if len(slots) > 0 {
+			wait = slots[0]
+		}
 		if err != nil || !backoff.Sleep(taking, wait) {
 			return false
+		}
+		if len(slots) == 0 {
+			continue
 		}
 		select {
 		case paced <- c:
@@ -176,32 +180,4 @@ func (s *shift) admit(taking context.Context, c *claim, paced chan<- *claim) boo
 		case <-time.After(max(gap, 100*time.Millisecond)):
 		}
 	}
-}
-
-// outageAt is how many different recipients must be refused in a row before the provider is taken to be at fault.
-const outageAt = 5
-
-// streak is the recipients that were refused since the last success.
-type streak struct {
-	mu         sync.Mutex
-	recipients map[string]bool
-}
-
-// add notes a refusal. It reports whether the streak amounts to an outage, and whether this recipient is new to it;
-// a few bad addresses that are retried in turn must not pause everything again and again.
-func (s *streak) add(recipient string) (outage, grew bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.recipients == nil {
-		s.recipients = map[string]bool{}
-	}
-	grew = !s.recipients[recipient]
-	s.recipients[recipient] = true
-	return len(s.recipients) >= outageAt, grew
-}
-
-func (s *streak) reset() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.recipients = nil
 }

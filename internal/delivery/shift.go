@@ -3,9 +3,12 @@ package delivery
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/nightjar-run/nightjar/internal/backoff"
 	"github.com/nightjar-run/nightjar/internal/mail"
@@ -42,7 +45,11 @@ type shift struct {
 	ready    chan *claim
 	claimed  chan *claim
 	finished chan *claim
-	end      context.CancelCauseFunc
+	// claimedInLedger carries the ids that the ledger says this worker holds.
+	claimedInLedger chan []int64
+	end             context.CancelCauseFunc
+	// abort ends the shift at once, for a fault that no retry will clear.
+	abort context.CancelCauseFunc
 
 	began time.Time
 	// leasedFor is how long after began the claims are surely still ours.
@@ -62,6 +69,7 @@ func (w *Worker) shift(ctx context.Context) (sent bool, err error) {
 		Worker: w, id: rand.Int64(), began: time.Now(), held: map[int64]bool{}, //nolint:gosec // Not a secret.
 		tickets: make(chan outbox.Ticket, 4*window), ready: make(chan *claim, window),
 		claimed: make(chan *claim, window), finished: make(chan *claim, window),
+		claimedInLedger: make(chan []int64, 1),
 	}
 	err = New(w.Pool).workerRegister(ctx, workerRegisterParams{ID: s.id, Holder: w.Holder, Term: w.Config.Lease.Duration})
 	if err != nil {
@@ -69,12 +77,15 @@ func (w *Worker) shift(ctx context.Context) (sent bool, err error) {
 	}
 	s.leasedFor.Store(int64(w.Config.Lease.Duration))
 
+	ctx, s.abort = context.WithCancelCause(ctx)
+	defer s.abort(nil)
 	taking, end := context.WithCancelCause(ctx)
 	s.end = end
 	sending, stopSending := backoff.Grace(ctx, sendGrace)
 	recording, stopRecording := backoff.Grace(ctx, sendGrace+recordGrace)
 	var crew sync.WaitGroup
 	crew.Go(func() { s.renew(recording) })
+	crew.Go(func() { s.watchClaims(recording) })
 	crew.Go(func() { s.consume(recording) })
 	crew.Go(func() { s.load(recording) })
 	queue := s.claimed
@@ -114,6 +125,10 @@ func (s *shift) keepLedger(taking, ctx context.Context) error {
 			done = s.gather(c)
 		case c := <-unstarted:
 			done = drain([]*claim{c}, unstarted, cap(unstarted))
+		case ids := <-s.claimedInLedger:
+			if err := s.recoverStrays(ctx, ids); err != nil {
+				return err
+			}
 		case <-ending:
 		case <-ctx.Done():
 			return ctx.Err()
@@ -159,6 +174,37 @@ func drain[T any](batch []T, from chan T, most int) []T {
 		}
 	}
 	return batch
+}
+
+// watchClaims reads, once per lease, which claims the ledger says are this worker's.
+func (s *shift) watchClaims(ctx context.Context) {
+	for backoff.Sleep(ctx, s.Config.Lease.Duration) {
+		claims, _ := New(s.Pool).deliveryOldestClaims(ctx) // The next look will do as well.
+		var ids []int64
+		for _, claim := range claims {
+			if claim.Worker == s.id {
+				ids = append(ids, claim.ID)
+			}
+		}
+		select {
+		case s.claimedInLedger <- ids:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// recoverStrays records as uncertain those of the claims that this worker does not hold. A failover leaves such
+// claims when it loses the commits that ended them.
+func (s *shift) recoverStrays(ctx context.Context, ids []int64) error {
+	strays := slices.DeleteFunc(ids, func(id int64) bool { return s.held[id] })
+	if len(strays) == 0 {
+		return nil
+	}
+	return s.persist(ctx, func(ctx context.Context) error {
+		return s.tx(ctx, func(tx pgx.Tx) error {
+			return s.recordUnsent(ctx, tx, s.id, s.Holder, crashes(strays, lostOutcome))
+		})
+	})
 }
 
 // renew keeps the lease, and with it every claim, until ctx ends.

@@ -22,15 +22,48 @@ func (l Ledger) SweepClaims(ctx context.Context) (claims int, err error) {
 			if err != nil {
 				return err
 			}
-			tries := make([]try, len(ids))
-			for i, id := range ids {
-				tries[i] = try{delivery: id, Result: mail.Result{Class: crashed, Code: "the worker's lease ran out"}}
-			}
 			claims += len(ids)
-			return l.recordUnsent(ctx, tx, dead[0].ID, dead[0].Holder, tries)
+			return l.recordUnsent(ctx, tx, dead[0].ID, dead[0].Holder, crashes(ids, "the worker's lease ran out"))
 		})
 	}
-	return claims, err
+	if err != nil {
+		return claims, err
+	}
+	orphans, err := l.sweepOrphans(ctx)
+	return claims + orphans, err
+}
+
+const lostOutcome = "the database lost the outcome, as in a failover"
+
+// sweepOrphans records as uncertain the claims of workers that have left. A worker leaves only when it holds
+// nothing, so there are none unless the database has lost some of its commits.
+func (l Ledger) sweepOrphans(ctx context.Context) (orphans int, err error) {
+	claims, err := New(l.Pool).deliveryOldestClaims(ctx)
+	if err != nil {
+		return 0, err
+	}
+	byWorker := map[int64][]int64{}
+	for _, claim := range claims {
+		if !claim.Registered {
+			byWorker[claim.Worker] = append(byWorker[claim.Worker], claim.ID)
+		}
+	}
+	for worker, ids := range byWorker {
+		err := l.tx(ctx, func(tx pgx.Tx) error { return l.recordUnsent(ctx, tx, worker, "", crashes(ids, lostOutcome)) })
+		if err != nil {
+			return orphans, err
+		}
+		orphans += len(ids)
+	}
+	return orphans, nil
+}
+
+func crashes(ids []int64, why string) []try {
+	tries := make([]try, len(ids))
+	for i, id := range ids {
+		tries[i] = try{delivery: id, Result: mail.Result{Class: crashed, Code: why}}
+	}
+	return tries
 }
 
 // SweepLost publishes again the deliveries that have been due for a lease or more and that nobody has claimed, and

@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/nightjar-run/nightjar/internal/mail"
+	"github.com/nightjar-run/nightjar/internal/postgres"
 )
 
 // turn is one visit to the ledger: it commits the outcomes of the claims that are done, only then acknowledges their
@@ -20,19 +21,28 @@ func (s *shift) turn(ctx context.Context, done, wanted []*claim) error {
 	for _, c := range done {
 		if c.try.Class == mail.Sent {
 			p.Sent, p.Receipts = append(p.Sent, c.ID), append(p.Receipts, mail.OneLine(c.try.Reply, 500))
+			p.SentMailings = append(p.SentMailings, c.MailingID)
 		} else {
 			unsent = append(unsent, c.try)
 		}
 	}
 	for _, c := range wanted {
 		if !s.held[c.ID] {
-			p.Ids = append(p.Ids, c.ID)
+			p.Wanted, p.WantedMailings = append(p.Wanted, c.ID), append(p.WantedMailings, c.MailingID)
 		}
 	}
 	var won []deliveryTurnRow
 	err := s.persist(ctx, func(ctx context.Context) (err error) {
-		won, err = s.commit(ctx, unsent, p)
-		return err
+		return postgres.StoreText(func(fit func(string) string) error {
+			for i := range unsent {
+				unsent[i].Reply, unsent[i].Code = fit(mail.OneLine(unsent[i].Reply, 400)), fit(unsent[i].Code)
+			}
+			for i := range p.Receipts {
+				p.Receipts[i] = fit(p.Receipts[i])
+			}
+			won, err = s.commit(ctx, unsent, p)
+			return err
+		})
 	})
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -24,10 +25,13 @@ type Worker struct {
 	Log       *zap.Logger
 	// Outcomes counts tries and dead letters under the label "class".
 	Outcomes *prometheus.CounterVec
+	// Redeliveries counts the messages that the broker had given to some consumer before.
+	Redeliveries prometheus.Counter
 	// Patience, if set, is how long sending may be paused before Run gives up.
 	Patience time.Duration
 
-	streak streak
+	streak  streak
+	witness witness
 }
 
 // blocked ends a shift because the provider takes no mail just now.
@@ -39,6 +43,7 @@ type blocked struct {
 func (b *blocked) Error() string { return "sending is paused: " + b.reason }
 
 // Run works until ctx ends. Then it finishes and records the sends under way, hands back the rest and returns nil.
+// It returns an error if the database refuses its statements in a way that no retry will mend.
 func (w *Worker) Run(ctx context.Context) error {
 	var pauses retry.Backoff
 	var pausedAt time.Time
@@ -52,6 +57,9 @@ func (w *Worker) Run(ctx context.Context) error {
 			pauses, pausedAt = backoff.New(250*time.Millisecond, w.Config.Lease.Duration), time.Now()
 		}
 		block, ok := errors.AsType[*blocked](err)
+		if !ok && !errors.Is(err, postgres.ErrLeaseLost) && !postgres.Passing(err) {
+			return refusedByDatabase(err)
+		}
 		if !ok {
 			w.Log.Warn("worker_interrupted", zap.String("class", "database"), zap.Error(err))
 			backoff.Wait(ctx, pauses)
@@ -61,7 +69,9 @@ func (w *Worker) Run(ctx context.Context) error {
 		for ; block != nil; block, first = w.probe(ctx), false {
 			w.Log.Warn("mail_paused", zap.String("class", block.reason))
 			if !first { // One hiccup is no news.
-				_ = New(w.Pool).providerBlock(ctx, block.reason) // The next pause says it again.
+				_ = postgres.StoreText(func(fit func(string) string) error { // The next pause says it again.
+					return New(w.Pool).providerBlock(ctx, fit(block.reason))
+				})
 			}
 			delay, _ := pauses.Next()
 			if delay = max(delay, block.wait); w.Patience > 0 && time.Since(pausedAt)+delay > w.Patience {
@@ -73,6 +83,13 @@ func (w *Worker) Run(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func refusedByDatabase(err error) error {
+	if postgres.Is(err, "42501") {
+		return exit.Setting(postgres.URLSetting, "sending reports: %w; `nightjar doctor` prints the fix", err)
+	}
+	return fmt.Errorf("sending reports: %w", err)
 }
 
 func (w *Worker) probe(ctx context.Context) *blocked {
@@ -92,8 +109,13 @@ func (s *shift) consume(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		if postgres.Is(err, "") && !postgres.Passing(err) {
+			s.abort(err)
+			return
+		}
 		s.Log.Warn("source_lost", zap.String("class", "source"), zap.Error(err))
 		if errors.Is(err, outbox.ErrNoQueue) {
+			_ = New(s.Pool).providerQueueRefused(ctx) // The next round says it again.
 			meanwhile, stop := context.WithTimeout(ctx, 15*time.Second)
 			_ = Direct{DB: s.Pool}.Consume(meanwhile, s.tickets) // The ledger's goroutine reports the database's faults.
 			stop()
@@ -105,13 +127,18 @@ func (s *shift) consume(ctx context.Context) {
 	}
 }
 
-// persist repeats a statement that is safe to repeat until the database takes it or ctx ends.
+// persist repeats a statement that is safe to repeat until the database takes it or ctx ends. An error that will not
+// clear by itself ends the shift.
 func (s *shift) persist(ctx context.Context, statement func(context.Context) error) error {
 	return retry.Do(ctx, backoff.Reconnect(), func(ctx context.Context) error {
 		limited, cancel := context.WithTimeout(ctx, max(s.Config.Lease.Duration, 10*time.Second))
 		defer cancel()
 		err := statement(limited)
 		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		if !postgres.Passing(err) && limited.Err() == nil {
+			s.abort(err)
 			return err
 		}
 		s.Log.Warn("commit_failed", zap.String("class", postgres.Class(err)), zap.Error(err))

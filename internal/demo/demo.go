@@ -3,6 +3,7 @@ package demo
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -23,6 +24,7 @@ import (
 	"github.com/nightjar-run/nightjar/internal/devstack"
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/web"
 )
 
 // Command is `nightjar demo`.
@@ -86,15 +88,17 @@ func (d *demo) show(ctx context.Context, programs devstack.Programs, watched boo
 			return err
 		}
 	}
+	token := rand.Text()
 	d.env = []string{
 		postgres.URLSetting + "=" + d.postgres.URL("postgres"), broker.URLSetting + "=" + d.rabbitmq.URL("/"), mail.URLSetting + "=" + mailURL,
+		app.TokenSetting + "=" + token,
 	}
 	dashboard := devstack.FreePort()
 	if err := d.night(ctx, dashboard); err != nil {
 		return err
 	}
-	fmt.Printf("\nInbox      %s\nDashboard  http://%s\nRabbitMQ   %s (user nightjar, password %s)\nFiles      %s has the config and the logs\n",
-		inbox, devstack.Address(dashboard), d.rabbitmq.Nodes[0].UI(), d.rabbitmq.Password, d.dir)
+	fmt.Printf("\nInbox      %s\nDashboard  %s\nRabbitMQ   %s (user nightjar, password %s)\nFiles      %s has the config and the logs\n",
+		inbox, web.LinkWithToken("http://"+devstack.Address(dashboard), token), d.rabbitmq.Nodes[0].UI(), d.rabbitmq.Password, d.dir)
 	if !watched {
 		fmt.Println("\nThe servers stop now, since this is no terminal. The inbox stays.")
 		return nil

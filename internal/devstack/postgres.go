@@ -46,6 +46,30 @@ func (pg *Postgres) StartReplica(ctx context.Context) (*Postgres, error) {
 	return replica, replica.startOrClose(ctx, err)
 }
 
+// StopReplicating cuts a replica off from its primary, so that it falls behind.
+func (pg *Postgres) StopReplicating(ctx context.Context) error {
+	for _, statement := range []string{"ALTER SYSTEM SET primary_conninfo = ''", "SELECT pg_reload_conf()"} {
+		if err := pg.Exec(ctx, "postgres", statement); err != nil {
+			return err
+		}
+	}
+	return pg.process.Await(ctx, func(ctx context.Context) error {
+		return pg.Exec(ctx, "postgres", "DO $$ BEGIN ASSERT NOT EXISTS (SELECT FROM pg_stat_wal_receiver); END $$")
+	})
+}
+
+// FailOver crashes pg and puts its promoted replica in its place, on the same port. Whatever the replica had not
+// received is lost.
+func (pg *Postgres) FailOver(ctx context.Context, replica *Postgres) error {
+	pg.Close()
+	if err := replica.Exec(ctx, "postgres", "SELECT pg_promote()"); err != nil {
+		return err
+	}
+	replica.process.Stop(syscall.SIGINT)
+	pg.Dir = replica.Dir
+	return pg.Start(ctx)
+}
+
 func (pg *Postgres) startOrClose(ctx context.Context, err error) error {
 	if err == nil {
 		err = pg.Start(ctx)

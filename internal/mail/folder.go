@@ -37,4 +37,6 @@ func (f folder) write(m *Message) error {
 	return os.Rename(file.Name(), filepath.Join(string(f), m.Key+".eml"))
 }
 
+func (folder) Blame(context.Context, *Message, string) Fault { return FaultUnknown }
+
 func (folder) Close() {}

@@ -1,6 +1,7 @@
 package mail
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -83,6 +84,10 @@ func (a *api) Dial(context.Context) (Conn, error) { return a, nil }
 
 func (a *api) Close() {}
 
+// Blame is asked only about a 422, which says that the request is invalid. The same sender has been accepted for the
+// witness, so what is invalid is this report's own.
+func (a *api) Blame(context.Context, *Message, string) Fault { return FaultRecipient }
+
 func (a *api) Send(ctx context.Context, m, _ *Message) Result {
 	body, err := a.body(m)
 	if err != nil {
@@ -109,6 +114,13 @@ func (a *api) Send(ctx context.Context, m, _ *Message) Result {
 		result.Class = a.classes[status]
 	case status == http.StatusUnauthorized, status == http.StatusTooManyRequests:
 		result.Class = Unavailable
+	case status == http.StatusUnprocessableEntity:
+		// Resend names the field at fault. A sender that it will not take is no report's fault.
+		if bytes.Contains(reply.Body, []byte("`from`")) || bytes.Contains(reply.Body, []byte("invalid_from_address")) {
+			result.Fault = FaultProvider
+		} else {
+			result.Testable, result.MaybeDead = true, true
+		}
 	case reply.Temporary():
 		result.Class = Deferred
 	}

@@ -38,7 +38,20 @@ func (m *Message) withdrawn() bool { return m.Cleared != nil && !m.Cleared() }
 type Transport interface {
 	// Dial connects and logs in. Its errors are safe to log.
 	Dial(ctx context.Context) (Conn, error)
+	// Blame finds out whose fault a refusal of m was, where its Result says that this can be done. The witness is an
+	// address for which the provider has accepted mail from the same sender. Nothing is sent to it.
+	Blame(ctx context.Context, m *Message, witness string) Fault
 }
+
+// Fault says who caused a refusal.
+type Fault int
+
+// The faults.
+const (
+	FaultUnknown   Fault = iota
+	FaultRecipient       // The provider takes mail for others.
+	FaultProvider        // The provider would have refused anyone.
+)
 
 // Conn sends one message at a time. After a Send that was not Sent or Rejected, close it.
 type Conn interface {
@@ -70,6 +83,12 @@ type Result struct {
 	// Reply is the provider's own words or its id for the message. It may quote an address.
 	Reply      string
 	RetryAfter time.Duration
+	// Fault is known here only if the refusal came before the recipient was named.
+	Fault Fault
+	// Testable says that Transport.Blame can tell whose fault this refusal was.
+	Testable bool
+	// MaybeDead says that this is how the provider refuses a dead address, though it may refuse everyone like that.
+	MaybeDead bool
 }
 
 // Open returns the transport that address names. Only a webhook needs the secret.

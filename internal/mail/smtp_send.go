@@ -94,6 +94,12 @@ func (c *smtpConn) open(m *Message) (Result, bool) {
 		if i == 0 && result.Class == Rejected || i == 1 && result.Class == Unavailable {
 			result.Class = Refused
 		}
+		if err == nil && i == 0 {
+			result.Fault = FaultProvider
+		}
+		if err == nil && i == 1 && result.Class != Rejected && r.code != 421 {
+			result.Testable, result.MaybeDead = true, r.maybeDeadAddress()
+		}
 		// Servers drop idle connections and cap the messages on one, and say so in many ways.
 		if c.used && (err != nil || r.code == 421 || i == 0) {
 			result.Class = Stale
@@ -176,6 +182,15 @@ func (r reply) status() string {
 		return strconv.Itoa(r.code) + " " + enhanced
 	}
 	return strconv.Itoa(r.code)
+}
+
+var relayDenied = regexp.MustCompile(`(?i)\brelay(ing)?\b[^.@]`)
+
+// maybeDeadAddress reports whether a reply to RCPT is how Exim and others refuse an address that does not exist: a
+// permanent code for a mailbox, and no enhanced code that would say more.
+func (r reply) maybeDeadAddress() bool {
+	mailbox := r.code == 550 || r.code == 551 || r.code == 553
+	return mailbox && !enhancedCode.MatchString(r.text) && !relayDenied.MatchString(r.text+" ")
 }
 
 // refusal says whose fault a reply is. Neither 5xx nor the stage settles that: providers report our own quota as 550,

@@ -66,6 +66,8 @@ type Alert struct {
 
 	// young says that the alert is shown but nobody is woken yet.
 	young bool
+	// size is how many reports, rows, runs or differences the alert is about.
+	size int64
 }
 
 // Evaluate returns the alerts that fire in s.
@@ -75,6 +77,12 @@ func (c Config) Evaluate(s *Status) []Alert {
 		alerts = append(alerts, Alert{
 			Name: MailBlocked, Summary: "sending is paused: " + s.BlockedBy,
 			Action: "run `nightjar doctor`, then fix the login or the provider's limit; sending resumes by itself",
+		})
+	} else if s.queueRefused {
+		alerts = append(alerts, Alert{
+			Name:    MailBlocked,
+			Summary: "the broker refuses to declare the queue, so workers are reading the reports from the database",
+			Action:  "run `nightjar doctor` for the broker's reason; workers go back to the queue by themselves",
 		})
 	}
 	if age := seconds(s.OldestReadySeconds); age > c.OldestReady.Duration {
@@ -86,7 +94,7 @@ func (c Config) Evaluate(s *Status) []Alert {
 	}
 	for _, job := range s.Jobs {
 		for _, check := range []func(*Status, JobStatus) *Alert{missing, c.atRisk, held, failed, kept, differences} {
-			if alert := check(s, job); alert != nil {
+			if alert := check(s, job); alert != nil && (!job.Retired || alert.Name.concernsRuns()) {
 				alert.Job = job.Name
 				alerts = append(alerts, *alert)
 			}
@@ -95,9 +103,21 @@ func (c Config) Evaluate(s *Status) []Alert {
 	return alerts
 }
 
+// concernsRuns reports whether the alert is about unsettled runs, and so can be judged without the job's config.
+func (n AlertName) concernsRuns() bool {
+	return n == RunHeld || n == DeadlineAtRisk || n == DeliveriesFailed
+}
+
 func missing(s *Status, j JobStatus) *Alert {
 	if j.Missing.IsZero() || j.Paused {
 		return nil
+	}
+	if j.Error != "" && !j.failedAt.Before(j.Missing) {
+		return &Alert{
+			Name:    RunMissing,
+			Summary: fmt.Sprintf("%s was due at %s and cannot start: %s", j.Name, Clock(j.Missing, s.Now, j.Zone), j.Error),
+			Action:  fmt.Sprintf("fix that, then run `%s %s` or wait for the clock", j.Kind, j.Name),
+		}
 	}
 	return &Alert{
 		Name:    RunMissing,
@@ -116,6 +136,9 @@ func firstOf(runs []RunStatus, check func(RunStatus) *Alert) (first *Alert) {
 			more++
 		}
 	}
+	if first != nil {
+		first.size = 1 + more
+	}
 	if more > 0 {
 		first.Summary += " (and " + report.Count(more, "more run") + ")"
 	}
@@ -124,6 +147,12 @@ func firstOf(runs []RunStatus, check func(RunStatus) *Alert) (first *Alert) {
 
 func held(_ *Status, j JobStatus) *Alert {
 	return firstOf(j.Runs, func(r RunStatus) *Alert {
+		if j.Retired && r.FinalizedAt == nil && r.FinishedAt == nil && r.Holder == "" {
+			return &Alert{
+				Name: RunHeld, Summary: r.Key + " cannot go on, because its job is no longer in the config",
+				Action: fmt.Sprintf("run `nightjar runs cancel %s` to report what it has done, or put the job back", r.Key),
+			}
+		}
 		if r.State != run.Held {
 			return nil
 		}
@@ -131,96 +160,20 @@ func held(_ *Status, j JobStatus) *Alert {
 	})
 }
 
-func (c Config) atRisk(s *Status, j JobStatus) *Alert {
-	attended, accounts := slices.ContainsFunc(j.Runs, func(r RunStatus) bool { return r.Holder != "" }), accountsPace(s.Now, j)
-	return firstOf(j.Runs, func(r RunStatus) *Alert {
-		var stage, forecast, action string
-		switch {
-		case r.State == run.Open && !j.Paused:
-			if r.Kind == run.Reconcile {
-				r.pace.left, r.pace.done, r.pace.since = accounts.left, accounts.done, accounts.since
-			}
-			stage, forecast = string(r.Kind), c.forecastWork(s.Now, r, attended)
-			if action = fmt.Sprintf("see `nightjar runs show %s`", r.Key); r.Holder == "" {
-				action = fmt.Sprintf("no runner holds it; run `%s %s`", r.Kind, r.Job)
-			}
-		case r.FinalizedAt != nil && r.pace.left > 0:
-			// Reports that only wait for their retry say nothing about the pace.
-			if s.oldestDue < j.Deadline.Duration/100 && s.Now.Before(r.Deadline) {
-				return nil
-			}
-			stage, forecast = "delivery", r.forecast(s.Now, "report")
-			action = fmt.Sprintf("start more `delivery-worker`s, or see `nightjar deliveries list --job %s --state pending`", r.Job)
-		}
-		if forecast == "" {
-			return nil
-		}
-		return &Alert{
-			Name: DeadlineAtRisk, Summary: fmt.Sprintf("%s is late for %s: %s", stage, r.Key, forecast), Action: action,
-			// A run started by hand in the afternoon is past its deadline at once, and usually done within the minute.
-			young: r.openedAt.After(r.Deadline) && s.Now.Sub(r.openedAt) < time.Minute,
-		}
-	})
-}
-
-// accountsPace measures a reconciliation by its accounts, since nobody knows how many pages a provider has.
-func accountsPace(now time.Time, j JobStatus) pace {
-	p, from := pace{since: now}, now.Add(-rateWindow)
-	for _, r := range j.Runs {
-		if r.State == run.Open {
-			p.left++
-		} else if r.FinalizedAt != nil && r.FinalizedAt.After(from) {
-			if p.done++; r.StartedAt.Before(p.since) {
-				p.since = *r.StartedAt
-			}
-		}
-	}
-	return p
-}
-
-func (c Config) forecastWork(now time.Time, r RunStatus, attended bool) string {
-	// A reconciliation with a note says what it waits for, and has until its deadline.
-	abandoned := !attended && (r.Kind == run.Cleanup || r.Note == "") && now.Sub(r.pace.lastAt) > c.MissingAfter.Duration
-	switch {
-	case r.pace.left > 0 && r.pace.done > 0 && !abandoned && (r.Kind == run.Cleanup || r.Note == "" || now.Before(r.Deadline)):
-		return r.forecast(now, map[run.Kind]string{run.Cleanup: "row", run.Reconcile: "account"}[r.Kind])
-	case now.After(r.Deadline) || abandoned:
-		return strings.TrimSuffix(fmt.Sprintf("%s left, due %s; %s", report.Count(r.PagesLeft, "page"), Clock(r.Deadline, now, r.Zone), r.Note), "; ")
-	}
-	return ""
-}
-
-// forecast words the run's outlook if it will miss its deadline at its present pace, or has. It waits until the pace
-// has been watched for long enough to mean something.
-func (r RunStatus) forecast(now time.Time, noun string) string {
-	watched := now.Sub(r.pace.since)
-	if now.Before(r.Deadline) && watched < min(time.Minute, r.Deadline.Sub(r.pace.since)/20) {
-		return ""
-	}
-	left, due := report.Count(r.pace.left, noun), Clock(r.Deadline, now, r.Zone)
-	if r.pace.done == 0 {
-		return fmt.Sprintf("%s left and none done in %s, due %s", left, schedule.Brief(watched), due)
-	}
-	perMinute := float64(r.pace.done) / max(watched.Minutes(), 0.001)
-	done := now.Add(seconds(min(60*float64(r.pace.left)/perMinute, 1e9)))
-	if !done.After(r.Deadline) {
-		return ""
-	}
-	return fmt.Sprintf("%s left at %s a minute: done %s, due %s", left, strings.TrimSuffix(fmt.Sprintf("%.1f", perMinute), ".0"), Clock(done, now, r.Zone), due)
-}
-
 func failed(s *Status, j JobStatus) *Alert {
 	var parts []string
+	var reports int64
 	for _, f := range s.Failures {
 		if f.Job == j.Name {
 			parts = append(parts, fmt.Sprintf("%s %s (%s)", report.Count(f.Reports, "report"), f.State, f.Class))
+			reports += f.Reports
 		}
 	}
 	if parts == nil {
 		return nil
 	}
 	return &Alert{
-		Name: DeliveriesFailed, Summary: j.Name + ": " + strings.Join(parts, ", "),
+		Name: DeliveriesFailed, Summary: j.Name + ": " + strings.Join(parts, ", "), size: reports,
 		Action: fmt.Sprintf("see `nightjar deliveries list --job %s --state failed,uncertain`, then `retry` or `cancel` them", j.Name),
 	}
 }
@@ -231,8 +184,12 @@ func kept(_ *Status, j JobStatus) *Alert {
 		return nil
 	}
 	r := j.Runs[last]
+	summary := fmt.Sprintf("%s kept %s: %s", r.Key, report.Count(r.Kept, "row"), r.Reasons())
+	if stranded := r.Counts.Stranded(); stranded > 0 {
+		summary += fmt.Sprintf("; for %d of them the teardown was called, so the resource is gone", stranded)
+	}
 	return &Alert{
-		Name: RowsKept, Summary: fmt.Sprintf("%s kept %s: %s", r.Key, report.Count(r.Kept, "row"), r.Reasons()),
+		Name: RowsKept, Summary: summary, size: r.Kept,
 		Action: fmt.Sprintf("find the cause with `cleanup %s --dry-run` and `nightjar doctor`; this clears when a run keeps none", j.Name),
 	}
 }
@@ -252,6 +209,7 @@ func differences(_ *Status, j JobStatus) *Alert {
 	}
 	return &Alert{
 		Name: DifferencesOpen, Summary: fmt.Sprintf("%s has %s", j.Name, report.Count(j.Differences, "open difference")),
+		size:   j.Differences,
 		Action: fmt.Sprintf("see `nightjar differences --job %s`, then `nightjar differences resolve ID --by NAME --why TEXT`", j.Name),
 	}
 }

@@ -31,3 +31,28 @@ func TestTheDeadlineForecast(t *testing.T) {
 		}
 	}
 }
+
+func TestReportsBehindAnotherJobsBacklog(t *testing.T) {
+	now := time.Date(2027, 1, 2, 2, 2, 0, 0, time.UTC)
+	delivering := func(key string, left, done int64, ready, due time.Duration) RunStatus {
+		since := now.Add(-ready)
+		return RunStatus{
+			Key: key, State: run.Delivering, StartedAt: &since, FinalizedAt: &since, Deadline: now.Add(due),
+			pace: pace{left: left, done: done, fleetDone: 600, since: since, readyAt: since},
+		}
+	}
+	for name, c := range map[string]struct {
+		backlog, ownDone int64
+		want             string
+	}{
+		"a long one":                   {20_000, 0, "50 reports and 20000 ahead of them left at 300 a minute: done 03:08, due 02:10"},
+		"a short one":                  {1000, 0, ""},
+		"one that is sent beside them": {20_000, 300, ""},
+	} {
+		bulk := delivering("bulk", c.backlog, 600, 3*time.Minute, 6*time.Hour)
+		urgent := delivering("urgent", 50, c.ownDone, 2*time.Minute, 8*time.Minute)
+		if got := forecastDelivery(&Status{Now: now, Runs: []RunStatus{bulk, urgent}}, urgent); got != c.want {
+			t.Errorf("%s: got %q", name, got)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -14,19 +15,22 @@ import (
 
 const callTimeout = 10 * time.Second
 
-func (a Alert) headline(firing bool) string {
+func (n Notice) headline() string {
 	state := "FIRING"
-	if !firing {
+	if !n.Firing {
 		state = "RESOLVED"
 	}
-	return strings.TrimSpace(fmt.Sprintf("[nightjar] %s %s %s", state, a.Name, a.Job))
+	return strings.TrimSpace(fmt.Sprintf("[nightjar] %s %s %s", state, n.Name, n.Job))
 }
 
-func (a Alert) detail(firing bool) string {
-	if !firing {
-		return "This is over: " + a.Summary
+func (n Notice) detail() string {
+	switch {
+	case !n.Firing:
+		return "This is over: " + n.Summary
+	case n.Level > 0:
+		return "This has grown: " + n.Summary + "\nNext: " + n.Action
 	}
-	return a.Summary + "\nNext: " + a.Action
+	return n.Summary + "\nNext: " + n.Action
 }
 
 func call(ctx context.Context, url string, body []byte) error {
@@ -41,46 +45,67 @@ func call(ctx context.Context, url string, body []byte) error {
 func Slack(url string) Channel {
 	// Slack would take <!channel> in an error's text for a command.
 	escape := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
-	return Channel{Name: "webhook", Send: func(ctx context.Context, a Alert, firing bool) error {
-		body, _ := json.Marshal(map[string]string{"text": escape.Replace(a.headline(firing) + "\n" + a.detail(firing))})
+	return Channel{Name: "webhook", Send: func(ctx context.Context, n Notice) error {
+		body, _ := json.Marshal(map[string]string{"text": escape.Replace(n.headline() + "\n" + n.detail())})
 		return call(ctx, url, body)
 	}}
 }
 
 // Alertmanager posts to its API. It forgets alerts when it restarts, so they are repeated; it notifies once itself.
 func Alertmanager(url string) Channel {
-	return Channel{Name: "alertmanager", Repeat: time.Minute, Send: func(ctx context.Context, a Alert, firing bool) error {
-		ends := time.Now()
-		if firing {
-			ends = ends.Add(24 * time.Hour) // If every process dies, the alert must not look resolved.
+	return Channel{Name: "alertmanager", Repeat: time.Minute, Send: func(ctx context.Context, n Notice) error {
+		alerts := []alertmanagerAlert{n.forAlertmanager()}
+		// Alertmanager tells alerts apart by their labels, so one that has grown takes the place of its last level.
+		if n.Firing && n.Level > 0 {
+			n.Firing, n.Level = false, n.Level-1
+			alerts = append(alerts, n.forAlertmanager())
 		}
-		body, _ := json.Marshal([]struct {
-			Labels      map[string]string `json:"labels"`
-			Annotations map[string]string `json:"annotations"`
-			EndsAt      time.Time         `json:"endsAt"`
-		}{{
-			map[string]string{"alertname": string(a.Name), "service": "nightjar", "nightjar_job": a.Job},
-			map[string]string{"summary": a.Summary, "description": a.Action},
-			ends,
-		}})
+		body, _ := json.Marshal(alerts)
 		return call(ctx, strings.TrimSuffix(url, "/")+"/api/v2/alerts", body)
 	}}
 }
 
+type alertmanagerAlert struct {
+	Labels      map[string]string `json:"labels"`
+	Annotations map[string]string `json:"annotations"`
+	StartsAt    time.Time         `json:"startsAt"`
+	EndsAt      time.Time         `json:"endsAt"`
+}
+
+func (n Notice) forAlertmanager() alertmanagerAlert {
+	alert := alertmanagerAlert{
+		Labels:      map[string]string{"alertname": string(n.Name), "service": "nightjar", "nightjar_job": n.Job},
+		Annotations: map[string]string{"summary": n.Summary, "description": n.Action},
+		StartsAt:    n.RaisedAt,
+		EndsAt:      time.Now(),
+	}
+	if n.Level > 0 {
+		alert.Labels["nightjar_level"] = strconv.Itoa(n.Level)
+	}
+	// The start is on the database's clock, and Alertmanager refuses an alert that ends before it starts.
+	if alert.StartsAt.After(alert.EndsAt) {
+		alert.StartsAt = alert.EndsAt
+	}
+	if n.Firing {
+		alert.EndsAt = alert.EndsAt.Add(24 * time.Hour) // If every process dies, the alert must not look resolved.
+	}
+	return alert
+}
+
 // Email mails one operator. Each has a channel of their own, so one bad address makes no repeats for the others.
 func Email(transport mail.Transport, from, to mail.Address, nth int) Channel {
-	return Channel{Name: fmt.Sprint("operator ", nth), Send: func(ctx context.Context, a Alert, firing bool) error {
+	return Channel{Name: fmt.Sprint("operator ", nth), Send: func(ctx context.Context, n Notice) error {
 		ctx, cancel := context.WithTimeout(ctx, 3*callTimeout)
 		defer cancel()
 		return mail.SendOne(ctx, transport, &mail.Message{
-			Key: rand.Text(), From: from, To: to, Date: time.Now(), Subject: a.headline(firing), Text: a.detail(firing) + "\n", Data: a,
+			Key: rand.Text(), From: from, To: to, Date: time.Now(), Subject: n.headline(), Text: n.detail() + "\n", Data: n.Alert,
 		})
 	}}
 }
 
 func heartbeat(url string) Channel {
-	return Channel{Name: "heartbeat", Send: func(ctx context.Context, _ Alert, firing bool) error {
-		if !firing {
+	return Channel{Name: "heartbeat", Send: func(ctx context.Context, n Notice) error {
+		if !n.Firing {
 			return nil
 		}
 		return call(ctx, url, nil)

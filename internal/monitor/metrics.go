@@ -42,7 +42,9 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 			}
 		}
 		job := prometheus.Labels{"nightjar_job": j.Name}
-		gauge("next_run_timestamp_seconds", "When the job is next due.", float64(j.NextRun.Unix()), job)
+		if !j.Retired {
+			gauge("next_run_timestamp_seconds", "When the job is next due.", float64(j.NextRun.Unix()), job)
+		}
 		gauge("open_differences", "Differences that nobody has resolved.", float64(j.Differences), job)
 		if at := slices.IndexFunc(j.Runs, func(r RunStatus) bool { return r.State == run.Finished }); at >= 0 {
 			gauge("last_finish_timestamp_seconds", "When the job's newest finished run ended.", float64(j.Runs[at].FinishedAt.Unix()), job)

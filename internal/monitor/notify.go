@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
 
@@ -14,9 +15,25 @@ import (
 type Channel struct {
 	Name string
 	// Send tells of an alert that has begun to fire, or has stopped.
-	Send func(ctx context.Context, alert Alert, firing bool) error
+	Send func(ctx context.Context, n Notice) error
 	// Repeat, if set, is how often the receiver must hear again that an alert still fires.
 	Repeat time.Duration
+}
+
+// Notice is what a channel is told about an alert.
+type Notice struct {
+	Alert
+	Firing bool
+	// Level counts the times that the alert has grown enough to be told again, and RaisedAt is the last of them.
+	Level    int
+	RaisedAt time.Time
+}
+
+// hasGrown reports whether an alert is so much larger than a channel last heard that it is news again. Otherwise one
+// bounce that nobody has resolved would hide a later night on which every report fails.
+func hasGrown(told noticeListRow, size int64, now time.Time) bool {
+	doubled := size >= 2*max(told.Size, 1)
+	return doubled || size >= told.Size+10 && now.Sub(told.RaisedAt) >= time.Hour
 }
 
 // Notify tells each channel what has changed since it last heard, and pings the heartbeat after a good night. What a
@@ -49,26 +66,25 @@ func (m *Monitor) tell(ctx context.Context, c Channel, s *Status, firing []Alert
 	}
 	for _, alert := range firing {
 		at := slices.IndexFunc(told, func(n noticeListRow) bool { return n.Name == alert.Name && n.Subject == alert.Job })
-		fresh := at >= 0 && (c.Repeat == 0 || s.Now.Sub(told[at].NotifiedAt) < c.Repeat)
+		var last *noticeListRow
 		if at >= 0 {
+			last = new(told[at])
 			told = slices.Delete(told, at, at+1)
 		}
-		if fresh || alert.young {
+		if alert.young {
 			continue
 		}
-		if err := c.Send(ctx, alert, true); err != nil {
-			return err
-		}
-		if err := q.noticePut(ctx, noticePutParams{Channel: c.Name, Name: alert.Name, Subject: alert.Job, Summary: alert.Summary}); err != nil {
+		if err := m.tellFiring(ctx, c, s.Now, alert, last); err != nil {
 			return err
 		}
 	}
 	for _, n := range told {
-		// A job that this config lacks is for some other process to judge.
-		if n.Subject != "" && m.spec(n.Subject).Name == "" {
+		// The other alerts of a job that this config lacks are for some other process to judge.
+		if n.Subject != "" && m.spec(n.Subject).Name == "" && !n.Name.concernsRuns() {
 			continue
 		}
-		if err := c.Send(ctx, Alert{Name: n.Name, Job: n.Subject, Summary: n.Summary}, false); err != nil {
+		over := Notice{Alert: Alert{Name: n.Name, Job: n.Subject, Summary: n.Summary}, Level: n.Level, RaisedAt: n.RaisedAt}
+		if err := c.Send(ctx, over); err != nil {
 			return err
 		}
 		if err := q.noticeDelete(ctx, noticeDeleteParams{Channel: c.Name, Name: n.Name, Subject: n.Subject}); err != nil {
@@ -78,11 +94,45 @@ func (m *Monitor) tell(ctx context.Context, c Channel, s *Status, firing []Alert
 	return nil
 }
 
+// tellFiring tells a channel of a firing alert if that is news to it. Last is what it has heard, if anything.
+func (m *Monitor) tellFiring(ctx context.Context, c Channel, now time.Time, alert Alert, last *noticeListRow) error {
+	next := noticePutParams{
+		Channel: c.Name, Name: alert.Name, Subject: alert.Job, Size: alert.size, RaisedAt: now, NotifiedAt: now,
+	}
+	send := true
+	switch {
+	case last == nil:
+	case hasGrown(*last, alert.size, now):
+		next.Level = last.Level + 1
+	default:
+		next.Level, next.RaisedAt, next.Size = last.Level, last.RaisedAt, min(alert.size, last.Size)
+		send = c.Repeat > 0 && now.Sub(last.NotifiedAt) >= c.Repeat
+		if !send && next.Size == last.Size {
+			return nil
+		}
+	}
+	if !send {
+		next.NotifiedAt = last.NotifiedAt
+	} else if err := c.Send(ctx, Notice{Alert: alert, Firing: true, Level: next.Level, RaisedAt: next.RaisedAt}); err != nil {
+		return err
+	}
+	return postgres.StoreText(func(fit func(string) string) error {
+		next.Summary = fit(alert.Summary)
+		return New(m.Pool).noticePut(ctx, next)
+	})
+}
+
 // goodNight names the jobs' last dates if every job that is not paused has finished its own, with most reports
 // sent and nothing held. Otherwise it is empty.
 func goodNight(s *Status) string {
 	var dates []string
 	for _, j := range s.Jobs {
+		if j.Retired {
+			if slices.ContainsFunc(j.Runs, func(r RunStatus) bool { return r.FinishedAt == nil }) {
+				return ""
+			}
+			continue
+		}
 		bad := slices.ContainsFunc(j.Tonight(), func(r RunStatus) bool {
 			return r.State != run.Finished || r.Reports.Sent < r.Reports.Failed+r.Reports.Uncertain
 		})

@@ -13,7 +13,7 @@ ORDER BY date DESC, id DESC LIMIT @most::integer;
 
 -- name: runsDescribe :many
 SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.state, r.hold, r.counts, r.window_start, r.window_end,
-    r.scheduled_at, r.opened_at, r.started_at, r.finalized_at, r.finished_at, coalesce(l.holder, '')::text AS holder,
+    r.scheduled_at, r.opened_at, r.resumed_at, r.started_at, r.finalized_at, r.finished_at, coalesce(l.holder, '')::text AS holder,
     m.expected, m.pending, m.sent, m.failed, m.uncertain, m.cancelled, m.resent
 FROM nightjar.runs r
 LEFT JOIN nightjar.leases l ON l.name = 'run ' || r.key AND l.expires_at > clock_timestamp(),
@@ -29,10 +29,13 @@ WHERE r.id = ANY(@ids::bigint[]) ORDER BY r.job, r.date DESC, r.account;
 -- pagesCounted sums the counts of runs that are under way: in all, and over the recent pages of their working stage.
 SELECT p.run_id, c.key::text AS counter, sum(c.value::bigint)::bigint AS total,
     coalesce(sum(c.value::bigint) FILTER (WHERE p.stage = 1 AND p.ended_at > @since::timestamptz), 0)::bigint AS recent,
-    coalesce(min(p.started_at) FILTER (WHERE p.stage = 1 AND p.ended_at > @since::timestamptz), now())::timestamptz AS recent_from,
-    max(p.ended_at)::timestamptz AS last_at
+    coalesce(min(p.started_at) FILTER (WHERE p.stage = 1 AND p.ended_at > @since::timestamptz), now())::timestamptz AS recent_from
 FROM nightjar.pages p, jsonb_each_text(p.counts) AS c (key, value)
 WHERE p.run_id = ANY(@ids::bigint[]) AND p.counts <> '{}' GROUP BY 1, 2;
+
+-- name: pagesLastDone :many
+SELECT run_id, max(ended_at)::timestamptz AS at FROM nightjar.pages
+WHERE run_id = ANY(@ids::bigint[]) AND state = 'done' GROUP BY 1;
 
 -- name: pagesLeft :many
 SELECT run_id, count(*) AS pages, bool_or(kind = 'external')::boolean AS external,
@@ -49,11 +52,16 @@ SELECT now()::timestamptz AS now,
     coalesce((SELECT p.blocked_by FROM nightjar.provider p
               WHERE p.blocked_at > coalesce((SELECT max(t.at) FROM nightjar.tallies t WHERE t.sent > 0), '-infinity') + interval '1 second'
                   AND p.blocked_at > (SELECT d.ready_at FROM nightjar.deliveries d WHERE d.state = 'pending' ORDER BY d.due_at LIMIT 1)
-    ), '')::text AS blocked_by;
+    ), '')::text AS blocked_by,
+    EXISTS (SELECT FROM nightjar.provider WHERE queue_refused_at > clock_timestamp() - interval '45 seconds') AS queue_refused;
 
 -- name: settledSince :one
-SELECT coalesce(sum(greatest(sent + failed + uncertain, 0)), 0)::bigint FROM nightjar.tallies
-WHERE at >= date_trunc('second', @since::timestamptz);
+-- settledSince counts the reports that were settled since a moment: the whole fleet's, and one run's own.
+SELECT coalesce(sum(greatest(t.sent + t.failed + t.uncertain, 0)), 0)::bigint AS fleet,
+    coalesce(sum(greatest(t.sent + t.failed + t.uncertain, 0)) FILTER (
+        WHERE t.mailing_id IN (SELECT m.id FROM nightjar.mailings m WHERE m.run_id = @run_id)), 0)::bigint AS own
+FROM nightjar.tallies t
+WHERE t.at >= date_trunc('second', @since::timestamptz);
 
 -- name: reportsReady :one
 SELECT count(*) AS reports, coalesce(min(d.ready_at), now())::timestamptz AS since
@@ -61,7 +69,7 @@ FROM nightjar.deliveries d
 WHERE d.state = 'pending' AND d.due_at <= now() AND d.mailing_id IN (SELECT m.id FROM nightjar.mailings m WHERE m.run_id = @run_id);
 
 -- name: jobsDescribe :many
-SELECT j.name, j.paused,
+SELECT j.name, j.paused, j.error, j.failed_at,
     (SELECT count(*) FROM nightjar.open_differences o WHERE o.job = j.name)::bigint AS differences
 FROM nightjar.jobs j;
 
@@ -76,11 +84,13 @@ SELECT t.at, sum(t.sent + t.failed + t.uncertain + t.cancelled)::bigint AS settl
 FROM nightjar.tallies t JOIN nightjar.mailings m ON m.id = t.mailing_id WHERE m.run_id = @run_id GROUP BY 1 ORDER BY 1;
 
 -- name: noticeList :many
-SELECT name, subject, summary, notified_at FROM nightjar.notices WHERE channel = @channel;
+SELECT name, subject, summary, size, level, raised_at, notified_at FROM nightjar.notices WHERE channel = @channel;
 
 -- name: noticePut :exec
-INSERT INTO nightjar.notices (channel, name, subject, summary) VALUES (@channel, @name, @subject, @summary)
-ON CONFLICT (channel, name, subject) DO UPDATE SET summary = excluded.summary, notified_at = now();
+INSERT INTO nightjar.notices (channel, name, subject, summary, size, level, raised_at, notified_at)
+VALUES (@channel, @name, @subject, @summary, @size, @level, @raised_at, @notified_at)
+ON CONFLICT (channel, name, subject) DO UPDATE SET summary = excluded.summary, size = excluded.size,
+    level = excluded.level, raised_at = excluded.raised_at, notified_at = excluded.notified_at;
 
 -- name: noticeDelete :exec
 DELETE FROM nightjar.notices WHERE channel = @channel AND name = @name AND subject = @subject;

@@ -90,15 +90,17 @@ SELECT now()::timestamptz AS now,
     coalesce((SELECT p.blocked_by FROM nightjar.provider p
               WHERE p.blocked_at > coalesce((SELECT max(t.at) FROM nightjar.tallies t WHERE t.sent > 0), '-infinity') + interval '1 second'
                   AND p.blocked_at > (SELECT d.ready_at FROM nightjar.deliveries d WHERE d.state = 'pending' ORDER BY d.due_at LIMIT 1)
-    ), '')::text AS blocked_by
+    ), '')::text AS blocked_by,
+    EXISTS (SELECT FROM nightjar.provider WHERE queue_refused_at > clock_timestamp() - interval '45 seconds') AS queue_refused
 `
 
 type fleetRow struct {
-	Now         time.Time `json:"now"`
-	OldestReady float64   `json:"oldest_ready"`
-	OldestDue   float64   `json:"oldest_due"`
-	Workers     int64     `json:"workers"`
-	BlockedBy   string    `json:"blocked_by"`
+	Now          time.Time `json:"now"`
+	OldestReady  float64   `json:"oldest_ready"`
+	OldestDue    float64   `json:"oldest_due"`
+	Workers      int64     `json:"workers"`
+	BlockedBy    string    `json:"blocked_by"`
+	QueueRefused bool      `json:"queue_refused"`
 }
 
 func (q *Queries) fleet(ctx context.Context) (fleetRow, error) {
@@ -110,20 +112,23 @@ func (q *Queries) fleet(ctx context.Context) (fleetRow, error) {
 		&i.OldestDue,
 		&i.Workers,
 		&i.BlockedBy,
+		&i.QueueRefused,
 	)
 	return i, err
 }
 
 const jobsDescribe = `-- name: jobsDescribe :many
-SELECT j.name, j.paused,
+SELECT j.name, j.paused, j.error, j.failed_at,
     (SELECT count(*) FROM nightjar.open_differences o WHERE o.job = j.name)::bigint AS differences
 FROM nightjar.jobs j
 `
 
 type jobsDescribeRow struct {
-	Name        string `json:"name"`
-	Paused      bool   `json:"paused"`
-	Differences int64  `json:"differences"`
+	Name        string     `json:"name"`
+	Paused      bool       `json:"paused"`
+	Error       string     `json:"error"`
+	FailedAt    *time.Time `json:"failed_at"`
+	Differences int64      `json:"differences"`
 }
 
 func (q *Queries) jobsDescribe(ctx context.Context) ([]jobsDescribeRow, error) {
@@ -135,7 +140,13 @@ func (q *Queries) jobsDescribe(ctx context.Context) ([]jobsDescribeRow, error) {
 	items := []jobsDescribeRow{}
 	for rows.Next() {
 		var i jobsDescribeRow
-		if err := rows.Scan(&i.Name, &i.Paused, &i.Differences); err != nil {
+		if err := rows.Scan(
+			&i.Name,
+			&i.Paused,
+			&i.Error,
+			&i.FailedAt,
+			&i.Differences,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -162,13 +173,16 @@ func (q *Queries) noticeDelete(ctx context.Context, arg noticeDeleteParams) erro
 }
 
 const noticeList = `-- name: noticeList :many
-SELECT name, subject, summary, notified_at FROM nightjar.notices WHERE channel = $1
+SELECT name, subject, summary, size, level, raised_at, notified_at FROM nightjar.notices WHERE channel = $1
 `
 
 type noticeListRow struct {
 	Name       AlertName `json:"name"`
 	Subject    string    `json:"subject"`
 	Summary    string    `json:"summary"`
+	Size       int64     `json:"size"`
+	Level      int       `json:"level"`
+	RaisedAt   time.Time `json:"raised_at"`
 	NotifiedAt time.Time `json:"notified_at"`
 }
 
@@ -185,6 +199,9 @@ func (q *Queries) noticeList(ctx context.Context, channel string) ([]noticeListR
 			&i.Name,
 			&i.Subject,
 			&i.Summary,
+			&i.Size,
+			&i.Level,
+			&i.RaisedAt,
 			&i.NotifiedAt,
 		); err != nil {
 			return nil, err
@@ -198,15 +215,21 @@ func (q *Queries) noticeList(ctx context.Context, channel string) ([]noticeListR
 }
 
 const noticePut = `-- name: noticePut :exec
-INSERT INTO nightjar.notices (channel, name, subject, summary) VALUES ($1, $2, $3, $4)
-ON CONFLICT (channel, name, subject) DO UPDATE SET summary = excluded.summary, notified_at = now()
+INSERT INTO nightjar.notices (channel, name, subject, summary, size, level, raised_at, notified_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+ON CONFLICT (channel, name, subject) DO UPDATE SET summary = excluded.summary, size = excluded.size,
+    level = excluded.level, raised_at = excluded.raised_at, notified_at = excluded.notified_at
 `
 
 type noticePutParams struct {
-	Channel string    `json:"channel"`
-	Name    AlertName `json:"name"`
-	Subject string    `json:"subject"`
-	Summary string    `json:"summary"`
+	Channel    string    `json:"channel"`
+	Name       AlertName `json:"name"`
+	Subject    string    `json:"subject"`
+	Summary    string    `json:"summary"`
+	Size       int64     `json:"size"`
+	Level      int       `json:"level"`
+	RaisedAt   time.Time `json:"raised_at"`
+	NotifiedAt time.Time `json:"notified_at"`
 }
 
 func (q *Queries) noticePut(ctx context.Context, arg noticePutParams) error {
@@ -215,6 +238,10 @@ func (q *Queries) noticePut(ctx context.Context, arg noticePutParams) error {
 		arg.Name,
 		arg.Subject,
 		arg.Summary,
+		arg.Size,
+		arg.Level,
+		arg.RaisedAt,
+		arg.NotifiedAt,
 	)
 	return err
 }
@@ -222,8 +249,7 @@ func (q *Queries) noticePut(ctx context.Context, arg noticePutParams) error {
 const pagesCounted = `-- name: pagesCounted :many
 SELECT p.run_id, c.key::text AS counter, sum(c.value::bigint)::bigint AS total,
     coalesce(sum(c.value::bigint) FILTER (WHERE p.stage = 1 AND p.ended_at > $1::timestamptz), 0)::bigint AS recent,
-    coalesce(min(p.started_at) FILTER (WHERE p.stage = 1 AND p.ended_at > $1::timestamptz), now())::timestamptz AS recent_from,
-    max(p.ended_at)::timestamptz AS last_at
+    coalesce(min(p.started_at) FILTER (WHERE p.stage = 1 AND p.ended_at > $1::timestamptz), now())::timestamptz AS recent_from
 FROM nightjar.pages p, jsonb_each_text(p.counts) AS c (key, value)
 WHERE p.run_id = ANY($2::bigint[]) AND p.counts <> '{}' GROUP BY 1, 2
 `
@@ -239,7 +265,6 @@ type pagesCountedRow struct {
 	Total      int64     `json:"total"`
 	Recent     int64     `json:"recent"`
 	RecentFrom time.Time `json:"recent_from"`
-	LastAt     time.Time `json:"last_at"`
 }
 
 // pagesCounted sums the counts of runs that are under way: in all, and over the recent pages of their working stage.
@@ -258,8 +283,37 @@ func (q *Queries) pagesCounted(ctx context.Context, arg pagesCountedParams) ([]p
 			&i.Total,
 			&i.Recent,
 			&i.RecentFrom,
-			&i.LastAt,
 		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const pagesLastDone = `-- name: pagesLastDone :many
+SELECT run_id, max(ended_at)::timestamptz AS at FROM nightjar.pages
+WHERE run_id = ANY($1::bigint[]) AND state = 'done' GROUP BY 1
+`
+
+type pagesLastDoneRow struct {
+	RunID int64     `json:"run_id"`
+	At    time.Time `json:"at"`
+}
+
+func (q *Queries) pagesLastDone(ctx context.Context, ids []int64) ([]pagesLastDoneRow, error) {
+	rows, err := q.db.Query(ctx, pagesLastDone, ids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []pagesLastDoneRow{}
+	for rows.Next() {
+		var i pagesLastDoneRow
+		if err := rows.Scan(&i.RunID, &i.At); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -382,7 +436,7 @@ func (q *Queries) runsCurrent(ctx context.Context) ([]int64, error) {
 
 const runsDescribe = `-- name: runsDescribe :many
 SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.state, r.hold, r.counts, r.window_start, r.window_end,
-    r.scheduled_at, r.opened_at, r.started_at, r.finalized_at, r.finished_at, coalesce(l.holder, '')::text AS holder,
+    r.scheduled_at, r.opened_at, r.resumed_at, r.started_at, r.finalized_at, r.finished_at, coalesce(l.holder, '')::text AS holder,
     m.expected, m.pending, m.sent, m.failed, m.uncertain, m.cancelled, m.resent
 FROM nightjar.runs r
 LEFT JOIN nightjar.leases l ON l.name = 'run ' || r.key AND l.expires_at > clock_timestamp(),
@@ -409,6 +463,7 @@ type runsDescribeRow struct {
 	WindowEnd   time.Time     `json:"window_end"`
 	ScheduledAt time.Time     `json:"scheduled_at"`
 	OpenedAt    time.Time     `json:"opened_at"`
+	ResumedAt   *time.Time    `json:"resumed_at"`
 	StartedAt   *time.Time    `json:"started_at"`
 	FinalizedAt *time.Time    `json:"finalized_at"`
 	FinishedAt  *time.Time    `json:"finished_at"`
@@ -445,6 +500,7 @@ func (q *Queries) runsDescribe(ctx context.Context, ids []int64) ([]runsDescribe
 			&i.WindowEnd,
 			&i.ScheduledAt,
 			&i.OpenedAt,
+			&i.ResumedAt,
 			&i.StartedAt,
 			&i.FinalizedAt,
 			&i.FinishedAt,
@@ -499,13 +555,27 @@ func (q *Queries) runsOfJob(ctx context.Context, arg runsOfJobParams) ([]int64, 
 }
 
 const settledSince = `-- name: settledSince :one
-SELECT coalesce(sum(greatest(sent + failed + uncertain, 0)), 0)::bigint FROM nightjar.tallies
-WHERE at >= date_trunc('second', $1::timestamptz)
+SELECT coalesce(sum(greatest(t.sent + t.failed + t.uncertain, 0)), 0)::bigint AS fleet,
+    coalesce(sum(greatest(t.sent + t.failed + t.uncertain, 0)) FILTER (
+        WHERE t.mailing_id IN (SELECT m.id FROM nightjar.mailings m WHERE m.run_id = $1)), 0)::bigint AS own
+FROM nightjar.tallies t
+WHERE t.at >= date_trunc('second', $2::timestamptz)
 `
 
-func (q *Queries) settledSince(ctx context.Context, since time.Time) (int64, error) {
-	row := q.db.QueryRow(ctx, settledSince, since)
-	var column_1 int64
-	err := row.Scan(&column_1)
-	return column_1, err
+type settledSinceParams struct {
+	RunID int64     `json:"run_id"`
+	Since time.Time `json:"since"`
+}
+
+type settledSinceRow struct {
+	Fleet int64 `json:"fleet"`
+	Own   int64 `json:"own"`
+}
+
+// settledSince counts the reports that were settled since a moment: the whole fleet's, and one run's own.
+func (q *Queries) settledSince(ctx context.Context, arg settledSinceParams) (settledSinceRow, error) {
+	row := q.db.QueryRow(ctx, settledSince, arg.RunID, arg.Since)
+	var i settledSinceRow
+	err := row.Scan(&i.Fleet, &i.Own)
+	return i, err
 }

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -106,8 +107,14 @@ func (r RunStatus) Result() string {
 
 // pace is how the run's current stage is going: so much is left, and so much was done since a moment.
 type pace struct {
-	left, done    int64
-	since, lastAt time.Time
+	left, done int64
+	since      time.Time
+	// lastAt is when the run last finished a page, or was opened or resumed.
+	lastAt time.Time
+	// fleetDone counts the reports of all runs that were settled in the same time.
+	fleetDone int64
+	// readyAt is when the reports that are left joined the queue.
+	readyAt time.Time
 }
 
 // Run describes one run.
@@ -177,6 +184,7 @@ func (m *Monitor) describe(ctx context.Context, q *Queries, now time.Time, ids [
 		}
 		if r.State == run.Open || r.State == run.Held {
 			working[r.ID] = r
+			r.pace = pace{since: now, lastAt: *cmp.Or(row.ResumedAt, &row.OpenedAt)}
 		} else if r.Reports.Pending > 0 {
 			if err := measureDelivery(ctx, q, now, spec, r); err != nil {
 				return nil, err
@@ -206,18 +214,20 @@ func measureDelivery(ctx context.Context, q *Queries, now time.Time, spec run.Sp
 		}
 		r.pace, r.Deadline = pace{left: ready.Reports, since: ready.Since}, ready.Since.Add(spec.Deadline.Duration)
 	}
+	r.pace.readyAt = r.pace.since
 	if from := now.Add(-rateWindow); r.pace.since.Before(from) {
 		r.pace.since = from
 	}
-	r.pace.done, err = q.settledSince(ctx, r.pace.since)
+	settled, err := q.settledSince(ctx, settledSinceParams{RunID: r.ID, Since: r.pace.since})
+	r.pace.done, r.pace.fleetDone = settled.Own, settled.Fleet
 	return err
 }
 
 func measureWork(ctx context.Context, q *Queries, now time.Time, runs map[int64]*RunStatus) error {
 	var ids []int64
 	recent := map[int64]run.Counts{}
-	for id, r := range runs {
-		ids, recent[id], r.pace = append(ids, id), run.Counts{}, pace{since: now, lastAt: r.openedAt}
+	for id := range runs {
+		ids, recent[id] = append(ids, id), run.Counts{}
 	}
 	if len(ids) == 0 {
 		return nil
@@ -232,8 +242,14 @@ func measureWork(ctx context.Context, q *Queries, now time.Time, runs map[int64]
 		if c.RecentFrom.Before(r.pace.since) {
 			r.pace.since = c.RecentFrom
 		}
-		if c.LastAt.After(r.pace.lastAt) {
-			r.pace.lastAt = c.LastAt
+	}
+	lastDone, err := q.pagesLastDone(ctx, ids)
+	if err != nil {
+		return err
+	}
+	for _, page := range lastDone {
+		if r := runs[page.RunID]; page.At.After(r.pace.lastAt) {
+			r.pace.lastAt = page.At
 		}
 	}
 	left, err := q.pagesLeft(ctx, ids)

@@ -5,7 +5,9 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -36,15 +38,22 @@ type Status struct {
 
 	// oldestDue also counts the deliveries that are being sent.
 	oldestDue time.Duration
+	// queueRefused says that workers are reading the ledger, because the broker refuses to declare the queue.
+	queueRefused bool
 }
 
 // JobStatus is a job beside its runs.
 type JobStatus struct {
 	run.Spec `json:"-"`
 
-	Job         string    `json:"job"`
-	Paused      bool      `json:"paused"`
-	NextRun     time.Time `json:"next_run"`
+	Job    string `json:"job"`
+	Paused bool   `json:"paused"`
+	// Retired says that the job is no longer in the config, and is shown because it has left something unsettled.
+	Retired bool `json:"retired,omitempty"`
+	// Error is what ended the job's last launch, if anything did.
+	Error       string `json:"error,omitempty"`
+	failedAt    time.Time
+	NextRun     time.Time `json:"next_run,omitzero"`
 	Missing     time.Time `json:"missing,omitzero"`
 	Differences int64     `json:"open_differences"`
 	// Runs is this job's part of Status.Runs, newest first.
@@ -64,6 +73,7 @@ func (m *Monitor) Status(ctx context.Context) (*Status, error) {
 			return err
 		}
 		s.Now, s.Workers, s.BlockedBy = fleet.Now.UTC(), fleet.Workers, fleet.BlockedBy
+		s.queueRefused = fleet.QueueRefused
 		s.OldestReadySeconds, s.oldestDue = fleet.OldestReady, seconds(fleet.OldestDue)
 		if s.Failures, err = q.failuresByClass(ctx); err != nil {
 			return err
@@ -81,21 +91,24 @@ func (m *Monitor) Status(ctx context.Context) (*Status, error) {
 		return nil, err
 	}
 	for i, job := range m.Jobs {
-		s.Jobs[i].Missing = m.missing(ctx, job, s.Now.Add(-m.Config.MissingAfter.Duration))
+		m.findMissing(ctx, job, s.Now, &s.Jobs[i])
 	}
 	s.Alerts = m.Config.Evaluate(s)
 	return s, ctx.Err()
 }
 
-// missing may run SQL of the user's. If that is broken or slow it must fail alone, and the job's runs are then missing.
-func (m *Monitor) missing(ctx context.Context, job run.Scheduled, late time.Time) time.Time {
+// findMissing may run SQL of the user's. If that is broken or slow it must fail alone, and the job's run is then
+// missing for that reason.
+func (m *Monitor) findMissing(ctx context.Context, job run.Scheduled, now time.Time, j *JobStatus) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
+	late := now.Add(-m.Config.MissingAfter.Duration)
 	scheduled, err := job.Unopened(ctx, m.Pool, late)
-	if spec := job.Spec(); err != nil {
-		return spec.At(spec.Latest(late))
+	if err != nil {
+		scheduled = j.At(j.Latest(late))
+		j.Error, j.failedAt = err.Error(), now
 	}
-	return scheduled
+	j.Missing = scheduled
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
@@ -107,18 +120,29 @@ func (m *Monitor) describeJobs(ctx context.Context, q *Queries, s *Status) error
 	}
 	for _, job := range m.Jobs {
 		spec := job.Spec()
-		j := JobStatus{Spec: spec, Job: spec.Name, NextRun: spec.At(spec.Next(s.Now))}
+		s.Jobs = append(s.Jobs, JobStatus{Spec: spec, Job: spec.Name, NextRun: spec.At(spec.Next(s.Now))})
+	}
+	for _, r := range s.Runs {
+		listed := slices.ContainsFunc(s.Jobs, func(j JobStatus) bool { return j.Job == r.Job })
+		failed := slices.ContainsFunc(s.Failures, func(f Failure) bool { return f.Job == r.Job })
+		if !listed && (r.FinishedAt == nil || failed) {
+			spec := run.Spec{Kind: r.Kind, Name: r.Job, Settings: run.DefaultSettings()}
+			s.Jobs = append(s.Jobs, JobStatus{Spec: spec, Job: r.Job, Retired: true})
+		}
+	}
+	for i := range s.Jobs {
+		j := &s.Jobs[i]
 		for _, row := range rows {
-			if row.Name == spec.Name {
-				j.Paused, j.Differences = row.Paused, row.Differences
+			if row.Name == j.Job {
+				j.Paused, j.Differences = row.Paused && !j.Retired, row.Differences
+				j.Error, j.failedAt = row.Error, *cmp.Or(row.FailedAt, &time.Time{})
 			}
 		}
 		for _, r := range s.Runs {
-			if r.Job == spec.Name {
+			if r.Job == j.Job {
 				j.Runs = append(j.Runs, r)
 			}
 		}
-		s.Jobs = append(s.Jobs, j)
 	}
 	return nil
 }

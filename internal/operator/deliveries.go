@@ -109,19 +109,20 @@ type selection struct {
 	deliveryFilter
 }
 
-func (c selection) change(ctx context.Context, a *app.App, did, hint string, apply func(delivery.Filter) (int, error)) error {
+func (c selection) change(ctx context.Context, a *app.App, did, hint string, apply func(delivery.Filter) (delivery.Amended, error)) error {
 	if len(c.IDs)+len(c.State) == 0 && c.Job+c.Account+string(c.Date) == "" {
 		return exit.BadUsage.Errorf("name the deliveries by id, or with --job, --date, --account or --state")
 	}
 	if err := a.StartFor(ctx, c.Job); err != nil {
 		return err
 	}
-	n, err := apply(c.with(c.IDs))
+	amended, err := apply(c.with(c.IDs))
 	if err != nil {
 		return err
 	}
+	n := amended.Deliveries
 	fmt.Printf("%s %s.\n", report.Count(int64(n), "report"), did)
-	if err := run.Revisit(ctx, a.Pool, a.Log); err != nil || n >= len(c.IDs) && (n > 0 || !slices.Contains(c.State, delivery.Sent)) {
+	if err := run.Revisit(ctx, a.Pool, a.Log, amended.Mailings); err != nil || n >= len(c.IDs) && (n > 0 || !slices.Contains(c.State, delivery.Sent)) {
 		return err
 	}
 	return exit.BadUsage.Errorf("not all were %s: check the ids with `nightjar deliveries show`; %s", did, hint)
@@ -134,7 +135,7 @@ type deliveriesRetry struct {
 
 func (c *deliveriesRetry) Run(ctx context.Context, a *app.App) error {
 	err := c.change(ctx, a, "queued again", "a sent report needs --resend, and one that is pruned or being sent cannot be retried",
-		func(f delivery.Filter) (int, error) { return a.Ledger().Retry(ctx, f, c.Resend) })
+		func(f delivery.Filter) (delivery.Amended, error) { return a.Ledger().Retry(ctx, f, c.Resend) })
 	if err == nil && a.Broker == nil {
 		fmt.Println("Without a broker, the next `clock` tick or launch of the job sends what is queued.")
 	}
@@ -145,5 +146,5 @@ type deliveriesCancel struct{ selection }
 
 func (c *deliveriesCancel) Run(ctx context.Context, a *app.App) error {
 	return c.change(ctx, a, "cancelled", "a report that is sent or being sent cannot be cancelled",
-		func(f delivery.Filter) (int, error) { return a.Ledger().Cancel(ctx, f) })
+		func(f delivery.Filter) (delivery.Amended, error) { return a.Ledger().Cancel(ctx, f) })
 }

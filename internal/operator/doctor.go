@@ -4,10 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nightjar-run/nightjar/internal/app"
 	"github.com/nightjar-run/nightjar/internal/broker"
+	"github.com/nightjar-run/nightjar/internal/cleanup"
 	"github.com/nightjar-run/nightjar/internal/exit"
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/postgres"
@@ -18,11 +20,13 @@ import (
 // Doctor is `nightjar doctor`.
 type Doctor struct {
 	SendTest mail.Address `help:"Also send one test mail to this address." placeholder:"ADDRESS"`
+	Rehearse bool         `help:"Also remove one matching row of each cleanup job and roll that back. Its triggers run."`
 }
 
 // checkup prints findings as they come, and counts those that stop a night.
 type checkup struct {
 	*app.App
+	rehearse bool
 	problems int64
 }
 
@@ -50,14 +54,16 @@ func (d *Doctor) Run(ctx context.Context, a *app.App) error {
 	if err := a.Load(); err != nil {
 		return err
 	}
-	c := &checkup{App: a}
+	c := &checkup{App: a, rehearse: d.Rehearse}
 	if jobs := int64(len(a.Config.Jobs)); jobs == 0 {
 		c.say("warn", "config", a.ConfigPath+" has no job", "`nightjar init --table TABLE` drafts one.")
 	} else {
 		c.say("ok", "config", a.ConfigPath+" has "+report.Count(jobs, "job"), "")
 	}
 	if c.check("database", a.Connect(ctx), "connected", "") {
-		c.schema(ctx)
+		if c.schema(ctx) {
+			c.retiredJobs(ctx)
+		}
 		for _, job := range a.Config.Jobs {
 			c.job(ctx, job.Spec())
 		}
@@ -75,27 +81,58 @@ func (d *Doctor) Run(ctx context.Context, a *app.App) error {
 	return nil
 }
 
-func (c *checkup) schema(ctx context.Context) {
-	var grants string
-	err := c.Pool.QueryRow(ctx, `
-		SELECT CASE
-			WHEN n.oid IS NULL AND NOT has_database_privilege(current_database(), 'CREATE')
-				THEN format('CREATE SCHEMA nightjar AUTHORIZATION %I;', current_user)
-			WHEN NOT has_schema_privilege(n.oid, 'USAGE') OR EXISTS (
-				SELECT FROM pg_class t, unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) p
-				WHERE t.relnamespace = n.oid AND t.relkind = 'r' AND NOT has_table_privilege(t.oid, p))
-				THEN format('GRANT USAGE ON SCHEMA nightjar TO %I; GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA nightjar TO %1$I; '
-					'GRANT USAGE ON ALL SEQUENCES IN SCHEMA nightjar TO %1$I;', current_user)
-			ELSE '' END
-		FROM (SELECT to_regnamespace('nightjar')::oid AS oid) n`).Scan(&grants)
-	if grants != "" {
-		c.say("FAIL", "schema", "this role cannot use the nightjar schema", grants)
-		return
+// schema reports whether Nightjar's tables can be used.
+func (c *checkup) schema(ctx context.Context) bool {
+	installation, err := postgres.DescribeInstallation(ctx, c.Pool)
+	if installation.ReadOnly != "" {
+		c.say("FAIL", "database", "nothing can be written, because "+installation.ReadOnly,
+			"Point "+postgres.URLSetting+" at the primary, with a role that may write.")
+	}
+	for _, name := range installation.Publications {
+		c.say("warn", "schema", "the publication "+name+" carries Nightjar's tables, which hold addresses and labels",
+			"Have its subscribers leave out the schema nightjar, or publish a list of tables.")
+	}
+	if installation.Grants != "" {
+		c.say("FAIL", "schema", "this role cannot use the nightjar schema", installation.Grants)
+		return false
 	}
 	if err == nil {
 		err = postgres.CheckSchema(ctx, c.Pool)
 	}
-	c.check("schema", err, fmt.Sprint("version ", postgres.SchemaVersion()), "")
+	return c.check("schema", err, fmt.Sprint("version ", postgres.SchemaVersion()), "")
+}
+
+func (c *checkup) retiredJobs(ctx context.Context) {
+	jobs, _ := run.New(c.Pool).JobsUnfinished(ctx) // The schema has just been checked.
+	for _, job := range jobs {
+		if slices.Contains(c.Config.Names(), job) {
+			continue
+		}
+		runs, _ := run.New(c.Pool).RunsUnfinalized(ctx, job)
+		if len(runs) > 0 {
+			c.say("FAIL", job, runs[0].Key+" cannot go on, because its job is no longer in the config",
+				"`nightjar runs cancel "+runs[0].Key+"` reports what it has done.")
+		}
+	}
+}
+
+func (c *checkup) finding(job string, f cleanup.Finding) {
+	verdict := "warn"
+	if f.Blocks {
+		verdict = "FAIL"
+	}
+	c.say(verdict, job, f.Problem, f.Fix)
+}
+
+func (c *checkup) rehearseRemoval(ctx context.Context, job *cleanup.Job, now time.Time) error {
+	name := job.Spec().Name
+	finding, err := job.Rehearse(ctx, c.Pool, now)
+	if finding != nil {
+		c.finding(name, *finding)
+	} else if err == nil {
+		c.say("ok", name, "one row was removed, and that was rolled back", "")
+	}
+	return err
 }
 
 func (c *checkup) job(ctx context.Context, spec run.Spec) {
@@ -104,12 +141,19 @@ func (c *checkup) job(ctx context.Context, spec run.Spec) {
 		before := c.problems
 		findings, _ := job.Examine(ctx, c.Pool) // Bind words the same faults.
 		for _, f := range findings {
-			c.say(map[bool]string{true: "FAIL", false: "warn"}[f.Blocks], spec.Name, f.Problem, f.Fix)
+			c.finding(spec.Name, f)
 		}
 		if c.problems > before {
 			return
 		}
-		_, err = job.Bind(ctx, c.Pool)
+		if c.rehearse {
+			err = c.rehearseRemoval(ctx, job, now)
+		} else {
+			_, err = job.Bind(ctx, c.Pool)
+		}
+		if c.problems > before {
+			return
+		}
 	} else if err == nil {
 		err = c.Config.Reconciles[spec.Name].Rehearse(ctx, c.Pool, now)
 	}

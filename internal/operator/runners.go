@@ -115,6 +115,10 @@ func (c *Cleanup) dryRun(ctx context.Context, a *app.App) error {
 func printPreview(s *screen, p *cleanup.Preview, zone schedule.Zone, mails bool) {
 	s.line("Dry run of %s:%s, with the cutoff %s. Nothing was changed.\n", p.Job, p.Date, moment(&p.Cutoff, zone))
 	s.row("Rows", fmt.Sprintf("%d of %d in %s would be %s", p.Candidates, p.Rows, p.Table, p.Verb))
+	if len(p.Zones) > 0 {
+		s.row("Time zone", "the rule may read a time that has no zone, so a row goes only once it matches in UTC and in "+
+			strings.Join(p.Zones, " and "))
+	}
 	if p.Backlog > 0 {
 		s.row("Backlog", fmt.Sprintf("%d more match, beyond max_rows", p.Backlog))
 	}

@@ -42,6 +42,9 @@ func (c *Status) Run(ctx context.Context, a *app.App) error {
 		s.line("%s running; %s.", report.Count(st.Workers, "worker"), waiting)
 		for _, j := range st.Jobs {
 			next := "next run " + moment(&j.NextRun, j.Zone)
+			if j.Retired {
+				next = "no longer in the config"
+			}
 			if j.Paused {
 				next = "paused until `nightjar runs resume " + j.Name + "`"
 			}

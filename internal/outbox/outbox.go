@@ -48,6 +48,8 @@ func Decode(body []byte) (Message, error) {
 // Ticket is a message in a worker's hands. A malformed message is a ticket with the zero Message.
 type Ticket struct {
 	Message
+	// Redelivered says that the broker has given this message to some consumer before.
+	Redelivered bool
 	// Settle ends the message: acknowledged if known, otherwise dead-lettered. It never blocks.
 	Settle func(known bool)
 }

@@ -1,30 +1,17 @@
 package postgres
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
 	"strings"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/nightjar-run/nightjar/internal/exit"
 )
-
-// redact removes what may quote a row: details, data errors, and anything that a trigger or function raised.
-func redact(err error) error {
-	e, ok := errors.AsType[*pgconn.PgError](err)
-	switch {
-	case !ok:
-		return err
-	case Raised(e):
-		e.Message, e.Hint = "a trigger or function raised an error, whose text is in the server's log", ""
-	case strings.HasPrefix(e.Code, "22") && e.Position == 0:
-		e.Message = "a value in some row is invalid for its use (" + e.Routine + "); the value is in the server's log"
-	}
-	e.Detail, e.Where = "", ""
-	return err
-}
 
 // Raised reports whether err was raised by a trigger or function of the application's.
 func Raised(err error) bool {
@@ -55,9 +42,35 @@ func Transient(err error) bool {
 		errors.Is(err, io.EOF) || errors.Is(err, pgconn.ErrConnClosed)
 }
 
+// BadValue reports whether err is about one stored value, which the server would not give out or this program could
+// not read.
+func BadValue(err error) bool {
+	_, unreadable := errors.AsType[pgx.ScanArgError](err)
+	return unreadable || Is(err, "22")
+}
+
+// Passing reports whether err is transient, or came from a timeout or a shortage, which may also clear by itself.
+func Passing(err error) bool {
+	return Transient(err) || Is(err, "53", "55P03", "57014") || errors.Is(err, context.DeadlineExceeded)
+}
+
 // Blame turns the server's objection to a user's SQL into an error that names the setting. Other errors pass.
 func Blame(setting string, err error) error {
-	if e, ok := errors.AsType[*pgconn.PgError](redact(err)); ok && Is(err, "0A", "21", "22", "25006", "3F", "42", "55000") {
+	return blame(setting, redact(err))
+}
+
+// BlameUnrun is Blame for a statement that was only parsed or planned. It has read no row, so the server's message
+// is kept, unless it came from a function that the planner called.
+func BlameUnrun(setting string, err error) error {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Where != "" {
+		return Blame(setting, err)
+	}
+	return blame(setting, err)
+}
+
+func blame(setting string, err error) error {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	if ok && Is(err, "0A", "21", "22", "25006", "3F", "42", "55000") {
 		return exit.Setting(setting, "%s", strings.TrimSuffix(e.Message+". "+e.Hint, ". "))
 	}
 	return err

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 )
 
 // Fragment is SQL from the config file: an expression or one statement, with @name placeholders. Its parentheses
@@ -103,6 +104,32 @@ func (f Fragment) Uses(name string) bool {
 	return found
 }
 
+// Tokens returns the SQL's pieces without the blanks between them. A name is given as the catalog has it: without
+// its quotes if it had any, and otherwise in lower case.
+func (f Fragment) Tokens() []string {
+	var tokens []string
+	for rest := f.String(); rest != ""; {
+		piece, err := nextToken(rest)
+		if err != nil {
+			break // A fragment has been read once already, so this cannot happen.
+		}
+		rest = rest[len(piece):]
+		if name, quoted := strings.CutPrefix(piece, `"`); quoted {
+			tokens = append(tokens, strings.TrimSuffix(name, `"`))
+		} else if strings.TrimSpace(piece) != "" {
+			tokens = append(tokens, strings.Map(lowerASCII, piece))
+		}
+	}
+	return tokens
+}
+
+func lowerASCII(r rune) rune {
+	if r > unicode.MaxASCII {
+		return r
+	}
+	return unicode.ToLower(r)
+}
+
 // Allow refuses any placeholder but the named ones.
 func (f Fragment) Allow(names ...string) (err error) {
 	f.Bind(func(name string) string {
@@ -133,4 +160,9 @@ func (f Fragment) String() string { return f.Bind(func(name string) string { ret
 // Instant returns t as a typed SQL constant, so that arithmetic on it works and partitions are pruned by it.
 func Instant(t time.Time) string {
 	return "('" + t.UTC().Format(time.RFC3339Nano) + "'::timestamptz)"
+}
+
+// Literal returns text as an SQL constant. It relies on standard_conforming_strings, which Tx sets.
+func Literal(text string) string {
+	return "'" + strings.ReplaceAll(text, "'", "''") + "'"
 }

@@ -49,6 +49,19 @@ func Tx(ctx context.Context, pool *pgxpool.Pool, limits Limits, work func(pgx.Tx
 	return redact(err)
 }
 
+// Trial runs work in a savepoint and takes back whatever it did.
+func Trial(ctx context.Context, tx pgx.Tx, work func(pgx.Tx) error) error {
+	trial, err := tx.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	workErr := work(trial)
+	if err := trial.Rollback(ctx); err != nil {
+		return err
+	}
+	return workErr
+}
+
 // Afterwards returns a short context for tidying up, which works even when ctx has ended.
 func Afterwards(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)

@@ -56,7 +56,7 @@ func (j *Job) Bind(ctx context.Context, pool *pgxpool.Pool) (*Bound, error) {
 			return j.wrong("internal", "must return columns named reference, kind, amount and currency, and may return occurred_at")
 		}
 		b.timed = columns["occurred_at"]
-		return postgres.Blame(j.spec.Setting("internal"), err)
+		return postgres.BlameUnrun(j.spec.Setting("internal"), err)
 	})
 }
 

@@ -187,3 +187,10 @@ func (j *Job) validateProvider() (err error) {
 	}
 	return j.wrong("provider.type", `must be "stripe", "csv" or "external"`)
 }
+
+// Retired returns the job of a run whose name is no longer in the config. All that it can do is to end that run.
+func Retired(r run.Run, mail *delivery.Config) *Job {
+	j := &Job{Config: *DefaultConfig(), mail: mail}
+	j.spec = run.Spec{Kind: run.Reconcile, Name: r.Job, Settings: j.Settings, Rule: r.Rule, Workers: 1}
+	return j
+}

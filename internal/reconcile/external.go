@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -47,13 +48,38 @@ type ExternalRecord struct {
 	OccurredAt time.Time   `json:"occurred_at"`
 }
 
+// ExternalRecords is a page's records.
+type ExternalRecords []ExternalRecord
+
+// UnmarshalJSON stops reading just past MaxRecords. A body of empty records would otherwise take a hundred times its
+// size in memory before it was refused.
+func (records *ExternalRecords) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' {
+		return json.Unmarshal(data, (*[]ExternalRecord)(records))
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if _, err := decoder.Token(); err != nil {
+		return err
+	}
+	*records = ExternalRecords{}
+	for decoder.More() && len(*records) <= MaxRecords {
+		var record ExternalRecord
+		if err := decoder.Decode(&record); err != nil {
+			return err
+		}
+		*records = append(*records, record)
+	}
+	return nil
+}
+
 // Submission is what a worker found on a page: either records or its own counts.
 type Submission struct {
-	NextCursor      string           `json:"next_cursor"`
-	Records         []ExternalRecord `json:"records"`
-	Matched         *uint32          `json:"matched"`
-	MissingInternal *uint32          `json:"missing_internal"`
-	MissingProvider *uint32          `json:"missing_provider"`
+	NextCursor      string          `json:"next_cursor"`
+	Records         ExternalRecords `json:"records"`
+	Matched         *uint32         `json:"matched"`
+	MissingInternal *uint32         `json:"missing_internal"`
+	MissingProvider *uint32         `json:"missing_provider"`
 }
 
 func (s *Submission) counted() bool {

@@ -29,6 +29,10 @@ type Data struct {
 	ExpiringLabels []string `json:"expiring_labels,omitempty"`
 	Within         string   `json:"within,omitempty"`
 
+	// Stranded counts those of the kept rows whose teardown was called, so that what they stood for is gone.
+	Stranded       int64    `json:"stranded,omitempty"`
+	StrandedLabels []string `json:"stranded_labels,omitempty"`
+
 	Summary *Summary `json:"summary,omitempty"`
 	Digest  *Digest  `json:"digest,omitempty"`
 
@@ -48,6 +52,9 @@ func (d *Data) derive() {
 	if d.Headline = Count(d.Removed, "item") + " " + d.Verb; d.Removed == 0 && d.Expiring > 0 {
 		d.Headline = Count(d.Expiring, "item") + " expiring soon"
 	}
+	if d.Removed == 0 && d.Stranded > 0 {
+		d.Headline = Count(d.Stranded, "item") + " shut down"
+	}
 	d.More, d.ExpiringMore = d.Removed-int64(len(d.Labels)), d.Expiring-int64(len(d.ExpiringLabels))
 }
 
@@ -55,6 +62,8 @@ func (d *Data) derive() {
 type Summary struct {
 	Run       string `json:"run"`
 	Cancelled bool   `json:"cancelled"`
+	// Stranded counts the rows that stayed after their teardown was called.
+	Stranded int64 `json:"stranded,omitempty"`
 	// Figures are the run's counts that are not zero, in words.
 	Figures []Figure `json:"figures"`
 	// Largest are the accounts that lost the most rows.

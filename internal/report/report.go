@@ -38,12 +38,14 @@ var files embed.FS
 
 // Default returns the built-in template of a kind.
 func Default(kind Kind) Template {
-	read := func(name string) string {
-		text, _ := files.ReadFile("templates/" + name)
-		return string(text)
-	}
-	subject, text, _ := strings.Cut(read(string(kind)+".txt"), "\n\n")
-	return Template{subject, text, strings.Replace(read("layout.html"), "<!--body-->\n", read(string(kind)+".html"), 1)}
+	subject, text, _ := strings.Cut(readTemplate(string(kind)+".txt"), "\n\n")
+	html := strings.Replace(readTemplate("layout.html"), "<!--body-->\n", readTemplate(string(kind)+".html"), 1)
+	return Template{Subject: subject, Text: text, HTML: html}
+}
+
+func readTemplate(name string) string {
+	text, _ := files.ReadFile("templates/" + name) // It is embedded.
+	return string(text)
 }
 
 // Or fills in what t leaves out. A text of the user's own never goes beside the built-in HTML, which mail clients
@@ -57,6 +59,26 @@ func (t Template) Or(builtIn Template) Template {
 			t.HTML = builtIn.HTML
 		}
 	}
+	return t
+}
+
+// WithStranded adds a paragraph on stranded rows to each body that does not speak of them itself. Their owner must
+// hear that the things they stood for are gone, whoever wrote the template.
+func (t Template) WithStranded() Template {
+	if !strings.Contains(t.Text, ".Stranded") {
+		t.Text += readTemplate("stranded.txt")
+	}
+	if t.HTML == "" || strings.Contains(t.HTML, ".Stranded") {
+		return t
+	}
+	end := strings.LastIndex(t.HTML, "</td></tr></table>\n</body>")
+	if end < 0 {
+		end = strings.LastIndex(t.HTML, "</body>")
+	}
+	if end < 0 {
+		end = len(t.HTML)
+	}
+	t.HTML = t.HTML[:end] + readTemplate("stranded.html") + t.HTML[end:]
 	return t
 }
 
@@ -150,6 +172,7 @@ func Check(setting string, t Template) error {
 	full := one
 	full.Name, full.Removed, full.Kept = "Name", MaxLabels+1, 1
 	full.Expiring, full.ExpiringLabels, full.Within = MaxLabels+1, one.Labels, "3 days"
+	full.Stranded, full.StrandedLabels = 1, one.Labels
 	r, err := Compile(t)
 	for _, data := range []*Data{&empty, &one, &full} {
 		if err == nil {

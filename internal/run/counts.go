@@ -37,6 +37,11 @@ func (c Counts) Kept() (total int64, byReason map[string]int64) {
 	return total, byReason
 }
 
+// Stranded returns the rows that were kept after their teardown had been called.
+func (c Counts) Stranded() int64 {
+	return c[KeptAs("renewed_after_teardown")] + c[KeptAs("stayed_after_teardown")]
+}
+
 // Handled is how many candidates have had their turn.
 func (c Counts) Handled() int64 {
 	kept, _ := c.Kept()

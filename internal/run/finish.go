@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/google/uuid"
 	"go.uber.org/zap"
 
 	"github.com/nightjar-run/nightjar/internal/outbox"
@@ -41,12 +42,12 @@ func Seconds(from, to *time.Time) float64 {
 	return to.Sub(*from).Round(time.Millisecond).Seconds()
 }
 
-// Revisit brings runs into line after an operator has retried or cancelled their reports.
-func Revisit(ctx context.Context, db outbox.DBTX, log *zap.Logger) error {
+// Revisit brings runs into line after an operator has retried or cancelled reports of these mailings.
+func Revisit(ctx context.Context, db outbox.DBTX, log *zap.Logger, mailings []uuid.UUID) error {
 	if err := New(db).ReopenDeliveries(ctx); err != nil {
 		return err
 	}
-	if err := New(db).PruneAgain(ctx); err != nil {
+	if err := New(db).PruneAgain(ctx, mailings); err != nil {
 		return err
 	}
 	return Finish(ctx, db, log)

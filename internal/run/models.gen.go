@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
@@ -26,6 +27,7 @@ type Page struct {
 	Counts    Counts        `json:"counts"`
 	History   []Try         `json:"history"`
 	Input     []byte        `json:"input"`
+	Pinned    bool          `json:"pinned"`
 }
 
 type Run struct {
@@ -51,4 +53,6 @@ type Run struct {
 	FinalizedAt   *time.Time    `json:"finalized_at"`
 	FinishedAt    *time.Time    `json:"finished_at"`
 	Pruned        int16         `json:"pruned"`
+	Wording       []byte        `json:"wording"`
+	ResumedAt     *time.Time    `json:"resumed_at"`
 }

@@ -69,16 +69,20 @@ type NewPage struct {
 }
 
 func addPages(ctx context.Context, tx pgx.Tx, runID int64, pages ...NewPage) error {
+	if len(pages) == 0 {
+		return nil
+	}
+	rows := pagesInsertParams{RunID: runID}
 	for _, p := range pages {
 		if p.Input == nil {
 			p.Input = []byte{}
 		}
-		err := New(tx).pageInsert(ctx, pageInsertParams{RunID: runID, Kind: p.Kind, Stage: p.Stage, Input: p.Input, Delay: p.Delay})
-		if err != nil {
-			return err
-		}
+		rows.Kinds = append(rows.Kinds, string(p.Kind))
+		rows.Stages = append(rows.Stages, int16(p.Stage))
+		rows.Inputs = append(rows.Inputs, p.Input)
+		rows.Delays = append(rows.Delays, p.Delay)
 	}
-	return nil
+	return New(tx).pagesInsert(ctx, rows)
 }
 
 // Task is a leased page.
@@ -202,9 +206,25 @@ func (t *Task) Add(ctx context.Context, tx pgx.Tx, pages ...NewPage) error {
 	return addPages(ctx, tx, t.Run.ID, pages...)
 }
 
-// Check returns ErrStale unless the lease is still held. It is for effects that no commit can take back.
-func (t *Task) Check(ctx context.Context, db DBTX) error {
-	return staleIfNone(New(db).pageLeased(ctx, pageLeasedParams{ID: t.ID, Token: t.Token.UUID}))
+// Pin is for a page that is about to do something that no rollback can take back. It stores a new input, and from
+// then on a cancel lets the page finish. It returns ErrStale if the lease is lost or the run is being cancelled.
+func (t *Task) Pin(ctx context.Context, input []byte) error {
+	return t.setPinned(ctx, true, input)
+}
+
+// Unpin says that the page has left nothing behind after all.
+func (t *Task) Unpin(ctx context.Context, input []byte) error {
+	return t.setPinned(ctx, false, input)
+}
+
+func (t *Task) setPinned(ctx context.Context, pinned bool, input []byte) error {
+	change := pagePinParams{ID: t.ID, Token: t.Token.UUID, Pinned: pinned, Input: input}
+	return staleIfNone(New(t.pool).pagePin(ctx, change))
+}
+
+// Explain tells operators what the page is waiting for.
+func (t *Task) Explain(ctx context.Context, note string) error {
+	return New(t.pool).pageSetNote(ctx, pageSetNoteParams{ID: t.ID, Token: t.Token.UUID, Note: note})
 }
 
 // Extend renews the lease for a term from now.
@@ -229,9 +249,12 @@ func (t *Task) Fail(ctx context.Context, reason string, final bool) error {
 func (t *Task) giveBack(ctx context.Context, state PageState, note string, delay time.Duration, spent bool) error {
 	ctx, cancel := postgres.Afterwards(ctx)
 	defer cancel()
-	return staleIfNone(New(t.pool).pageReturn(ctx, pageReturnParams{
-		ID: t.ID, Token: t.Token.UUID, State: state, Note: mail.OneLine(note, 500), Delay: delay, Spent: spent, Receipt: t.Receipt,
-	}))
+	return postgres.StoreText(func(fit func(string) string) error {
+		return staleIfNone(New(t.pool).pageReturn(ctx, pageReturnParams{
+			ID: t.ID, Token: t.Token.UUID, State: state, Note: fit(mail.OneLine(note, 500)),
+			Delay: delay, Spent: spent, Receipt: t.Receipt,
+		}))
+	})
 }
 
 func staleIfNone(rows int64, err error) error {

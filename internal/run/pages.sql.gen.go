@@ -11,7 +11,7 @@ import (
 )
 
 const pageByID = `-- name: PageByID :one
-SELECT id, run_id, kind, stage, state, due_at, attempts, token, holder, started_at, ended_at, note, receipt, counts, history, input FROM nightjar.pages WHERE id = $1
+SELECT id, run_id, kind, stage, state, due_at, attempts, token, holder, started_at, ended_at, note, receipt, counts, history, input, pinned FROM nightjar.pages WHERE id = $1
 `
 
 func (q *Queries) PageByID(ctx context.Context, id int64) (Page, error) {
@@ -34,6 +34,7 @@ func (q *Queries) PageByID(ctx context.Context, id int64) (Page, error) {
 		&i.Counts,
 		&i.History,
 		&i.Input,
+		&i.Pinned,
 	)
 	return i, err
 }
@@ -94,7 +95,7 @@ func (q *Queries) PagesOfRun(ctx context.Context, arg PagesOfRunParams) ([]Pages
 }
 
 const runsAwaitingWorkers = `-- name: RunsAwaitingWorkers :many
-SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned FROM nightjar.runs r
+SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at FROM nightjar.runs r
 WHERE r.finished_at IS NULL AND r.state = 'open' AND r.job IN (SELECT j.name FROM nightjar.jobs j WHERE j.name = ANY($1::text[]) AND NOT j.paused) AND EXISTS (
     SELECT FROM nightjar.pages p WHERE p.run_id = r.id AND p.kind = 'external' AND p.state IN ('pending', 'leased')
         AND p.due_at <= statement_timestamp())
@@ -134,6 +135,8 @@ func (q *Queries) RunsAwaitingWorkers(ctx context.Context, jobs []string) ([]Run
 			&i.FinalizedAt,
 			&i.FinishedAt,
 			&i.Pruned,
+			&i.Wording,
+			&i.ResumedAt,
 		); err != nil {
 			return nil, err
 		}
@@ -159,7 +162,7 @@ WHERE p.id = (
         AND EXISTS (SELECT FROM nightjar.runs r JOIN nightjar.jobs j ON j.name = r.job
                     WHERE r.id = $4 AND r.state = 'open' AND r.rule = $6 AND (r.cancelling OR NOT j.paused))
     ORDER BY c.due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
-RETURNING id, run_id, kind, stage, state, due_at, attempts, token, holder, started_at, ended_at, note, receipt, counts, history, input
+RETURNING id, run_id, kind, stage, state, due_at, attempts, token, holder, started_at, ended_at, note, receipt, counts, history, input, pinned
 `
 
 type pageClaimParams struct {
@@ -206,6 +209,7 @@ func (q *Queries) pageClaim(ctx context.Context, arg pageClaimParams) ([]Page, e
 			&i.Counts,
 			&i.History,
 			&i.Input,
+			&i.Pinned,
 		); err != nil {
 			return nil, err
 		}
@@ -219,7 +223,7 @@ func (q *Queries) pageClaim(ctx context.Context, arg pageClaimParams) ([]Page, e
 
 const pageComplete = `-- name: pageComplete :execrows
 UPDATE nightjar.pages SET state = 'done', token = NULL, ended_at = clock_timestamp(), counts = $1,
-    receipt = $2, input = ''
+    receipt = $2, input = '', note = ''
 WHERE id = $3 AND token = $4::uuid AND due_at > clock_timestamp()
 `
 
@@ -274,44 +278,31 @@ func (q *Queries) pageCounts(ctx context.Context, runID int64) ([]pageCountsRow,
 	return items, nil
 }
 
-const pageInsert = `-- name: pageInsert :exec
-INSERT INTO nightjar.pages (run_id, kind, stage, input, due_at)
-VALUES ($1, $2, $3, $4, clock_timestamp() + $5::interval)
+const pagePin = `-- name: pagePin :execrows
+UPDATE nightjar.pages p SET pinned = $1, input = $2
+WHERE p.id = $3 AND p.token = $4::uuid AND p.due_at > clock_timestamp()
+    AND (p.pinned OR NOT EXISTS (SELECT FROM nightjar.runs r WHERE r.id = p.run_id AND r.cancelling))
 `
 
-type pageInsertParams struct {
-	RunID int64         `json:"run_id"`
-	Kind  PageKind      `json:"kind"`
-	Stage Stage         `json:"stage"`
-	Input []byte        `json:"input"`
-	Delay time.Duration `json:"delay"`
+type pagePinParams struct {
+	Pinned bool      `json:"pinned"`
+	Input  []byte    `json:"input"`
+	ID     int64     `json:"id"`
+	Token  uuid.UUID `json:"token"`
 }
 
-func (q *Queries) pageInsert(ctx context.Context, arg pageInsertParams) error {
-	_, err := q.db.Exec(ctx, pageInsert,
-		arg.RunID,
-		arg.Kind,
-		arg.Stage,
+// pagePin changes no row once the run is being cancelled, unless the page was pinned before.
+func (q *Queries) pagePin(ctx context.Context, arg pagePinParams) (int64, error) {
+	result, err := q.db.Exec(ctx, pagePin,
+		arg.Pinned,
 		arg.Input,
-		arg.Delay,
+		arg.ID,
+		arg.Token,
 	)
-	return err
-}
-
-const pageLeased = `-- name: pageLeased :one
-SELECT count(*) FROM nightjar.pages WHERE id = $1 AND token = $2::uuid AND due_at > clock_timestamp()
-`
-
-type pageLeasedParams struct {
-	ID    int64     `json:"id"`
-	Token uuid.UUID `json:"token"`
-}
-
-func (q *Queries) pageLeased(ctx context.Context, arg pageLeasedParams) (int64, error) {
-	row := q.db.QueryRow(ctx, pageLeased, arg.ID, arg.Token)
-	var count int64
-	err := row.Scan(&count)
-	return count, err
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
 }
 
 const pageReturn = `-- name: pageReturn :execrows
@@ -348,11 +339,32 @@ func (q *Queries) pageReturn(ctx context.Context, arg pageReturnParams) (int64, 
 	return result.RowsAffected(), nil
 }
 
-const pagesCancel = `-- name: pagesCancel :exec
-UPDATE nightjar.pages SET state = 'cancelled', token = NULL, input = '', ended_at = clock_timestamp()
-WHERE run_id = $1 AND state IN ('pending', 'leased', 'failed') AND kind <> 'finalize'
+const pageSetNote = `-- name: pageSetNote :exec
+UPDATE nightjar.pages SET note = $1 WHERE id = $2 AND token = $3::uuid
 `
 
+type pageSetNoteParams struct {
+	Note  string    `json:"note"`
+	ID    int64     `json:"id"`
+	Token uuid.UUID `json:"token"`
+}
+
+func (q *Queries) pageSetNote(ctx context.Context, arg pageSetNoteParams) error {
+	_, err := q.db.Exec(ctx, pageSetNote, arg.Note, arg.ID, arg.Token)
+	return err
+}
+
+const pagesCancel = `-- name: pagesCancel :exec
+UPDATE nightjar.pages c SET
+    stage = CASE WHEN c.pinned THEN -1 ELSE c.stage END,
+    state = CASE WHEN c.pinned THEN c.state ELSE 'cancelled' END,
+    token = CASE WHEN c.pinned THEN c.token END,
+    input = CASE WHEN c.pinned THEN c.input ELSE '' END,
+    ended_at = CASE WHEN c.pinned THEN c.ended_at ELSE clock_timestamp() END
+WHERE c.run_id = $1 AND c.state IN ('pending', 'leased', 'failed') AND c.kind <> 'finalize'
+`
+
+// A pinned page is not cancelled. It moves to a stage before all others, so that it ends before any new plan begins.
 func (q *Queries) pagesCancel(ctx context.Context, runID int64) error {
 	_, err := q.db.Exec(ctx, pagesCancel, runID)
 	return err
@@ -370,6 +382,32 @@ type pagesExpireParams struct {
 
 func (q *Queries) pagesExpire(ctx context.Context, arg pagesExpireParams) error {
 	_, err := q.db.Exec(ctx, pagesExpire, arg.RunID, arg.Token)
+	return err
+}
+
+const pagesInsert = `-- name: pagesInsert :exec
+INSERT INTO nightjar.pages (run_id, kind, stage, input, due_at)
+SELECT $1, p.kind, p.stage, p.input, clock_timestamp() + p.delay
+FROM (SELECT unnest($2::text[]) AS kind, unnest($3::smallint[]) AS stage,
+    unnest($4::bytea[]) AS input, unnest($5::interval[]) AS delay) p
+`
+
+type pagesInsertParams struct {
+	RunID  int64           `json:"run_id"`
+	Kinds  []string        `json:"kinds"`
+	Stages []int16         `json:"stages"`
+	Inputs [][]byte        `json:"inputs"`
+	Delays []time.Duration `json:"delays"`
+}
+
+func (q *Queries) pagesInsert(ctx context.Context, arg pagesInsertParams) error {
+	_, err := q.db.Exec(ctx, pagesInsert,
+		arg.RunID,
+		arg.Kinds,
+		arg.Stages,
+		arg.Inputs,
+		arg.Delays,
+	)
 	return err
 }
 

@@ -7,6 +7,8 @@ import (
 	"context"
 
 	"time"
+
+	"github.com/google/uuid"
 )
 
 const markPruned = `-- name: MarkPruned :exec
@@ -24,12 +26,13 @@ func (q *Queries) MarkPruned(ctx context.Context, arg MarkPrunedParams) error {
 }
 
 const pruneAgain = `-- name: PruneAgain :exec
-UPDATE nightjar.runs SET pruned = 0 WHERE pruned > 0
+UPDATE nightjar.runs r SET pruned = 0
+WHERE r.pruned > 0 AND r.id IN (SELECT m.run_id FROM nightjar.mailings m WHERE m.id = ANY($1::uuid[]))
 `
 
-// PruneAgain sends runs through retention once more, for the reports that were unsettled the first time.
-func (q *Queries) PruneAgain(ctx context.Context) error {
-	_, err := q.db.Exec(ctx, pruneAgain)
+// PruneAgain sends the runs of some mailings through retention once more, for reports that were unsettled before.
+func (q *Queries) PruneAgain(ctx context.Context, mailings []uuid.UUID) error {
+	_, err := q.db.Exec(ctx, pruneAgain, mailings)
 	return err
 }
 

@@ -7,6 +7,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -19,6 +20,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/mail"
+	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
@@ -70,6 +73,8 @@ type Spec struct {
 	Staggered bool
 	// Replans says that resuming always plans anew, since what the job reads may have been replaced.
 	Replans bool
+	// Wording is JSON that each run keeps, with which it can be reported after the job has left the config.
+	Wording string
 }
 
 // Setting returns the full name of one of the job's settings.
@@ -134,11 +139,23 @@ func Create(ctx context.Context, tx pgx.Tx, spec Spec, m Manifest, state State) 
 	r, err := New(tx).runInsert(ctx, runInsertParams{
 		Key: m.Key, Kind: spec.Kind, Job: spec.Name, Date: m.Date, Account: m.Account, WindowStart: m.WindowStart,
 		WindowEnd: m.WindowEnd, SchemaVersion: max(m.SchemaVersion, 1), ScheduledAt: m.ScheduledAt, State: state, Rule: spec.Rule,
+		Wording: cmp.Or(spec.Wording, "{}"),
 	})
 	if err != nil || state != Open {
 		return r, err
 	}
 	return r, addPages(ctx, tx, r.ID, NewPage{Kind: Plan, Stage: Planning}, NewPage{Kind: Finalize, Stage: Finalizing})
+}
+
+// RecordError keeps the error that ended a launch of the job, for the alerts to show. A nil error clears it.
+func RecordError(ctx context.Context, db DBTX, job string, cause error) error {
+	text := ""
+	if cause != nil {
+		text = mail.OneLine(cause.Error(), 500)
+	}
+	return postgres.StoreText(func(fit func(string) string) error {
+		return New(db).jobSetError(ctx, jobSetErrorParams{Name: job, Error: fit(text)})
+	})
 }
 
 // Find returns the run with this key, or an error that says how to list the keys.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/sethvargo/go-retry"
 	"go.uber.org/zap"
@@ -108,7 +109,11 @@ func (rn Runner) own(ctx context.Context, job Job, r *Run) error {
 
 // admit reads the run afresh and reports whether this job may work it. Only the run's owner holds it for a new rule.
 func (rn Runner) admit(ctx context.Context, spec Spec, r *Run, owner bool) (bool, error) {
-	fresh, err := New(rn.Pool).RunByID(ctx, r.ID)
+	// After a failover the id may belong to another run, but the key cannot.
+	fresh, err := New(rn.Pool).RunByKey(ctx, r.Key)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return false, exit.Unfinished.Errorf("the database has lost %s, as in a failover; the next launch opens it", r.Key)
+	}
 	if err != nil {
 		return false, err
 	}

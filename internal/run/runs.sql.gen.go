@@ -26,8 +26,35 @@ func (q *Queries) JobStatus(ctx context.Context, name string) (JobStatusRow, err
 	return i, err
 }
 
+const jobsUnfinished = `-- name: JobsUnfinished :many
+SELECT DISTINCT job FROM nightjar.runs WHERE finished_at IS NULL ORDER BY job
+`
+
+func (q *Queries) JobsUnfinished(ctx context.Context) ([]string, error) {
+	rows, err := q.db.Query(ctx, jobsUnfinished)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []string{}
+	for rows.Next() {
+		var job string
+		if err := rows.Scan(&job); err != nil {
+			return nil, err
+		}
+		items = append(items, job)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const pauseJob = `-- name: PauseJob :exec
-UPDATE nightjar.jobs SET paused = $1 WHERE name = $2
+WITH resumed AS (
+    UPDATE nightjar.runs r SET resumed_at = now() WHERE r.job = $2 AND r.state = 'open' AND NOT $1::boolean
+)
+UPDATE nightjar.jobs j SET paused = $1 WHERE j.name = $2
 `
 
 type PauseJobParams struct {
@@ -74,8 +101,63 @@ func (q *Queries) ReopenDeliveries(ctx context.Context) error {
 	return err
 }
 
+const runBefore = `-- name: RunBefore :many
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs WHERE job = $1 AND date < $2 AND state <> 'skipped' ORDER BY date DESC LIMIT 1
+`
+
+type RunBeforeParams struct {
+	Job  string        `json:"job"`
+	Date schedule.Date `json:"date"`
+}
+
+// RunBefore returns the job's last run that was worked before a date, if there is one.
+func (q *Queries) RunBefore(ctx context.Context, arg RunBeforeParams) ([]Run, error) {
+	rows, err := q.db.Query(ctx, runBefore, arg.Job, arg.Date)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []Run{}
+	for rows.Next() {
+		var i Run
+		if err := rows.Scan(
+			&i.ID,
+			&i.Key,
+			&i.Kind,
+			&i.Job,
+			&i.Date,
+			&i.Account,
+			&i.WindowStart,
+			&i.WindowEnd,
+			&i.SchemaVersion,
+			&i.ScheduledAt,
+			&i.OpenedAt,
+			&i.State,
+			&i.Hold,
+			&i.Rule,
+			&i.Superseded,
+			&i.Cancelling,
+			&i.Quiet,
+			&i.Counts,
+			&i.StartedAt,
+			&i.FinalizedAt,
+			&i.FinishedAt,
+			&i.Pruned,
+			&i.Wording,
+			&i.ResumedAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const runByID = `-- name: RunByID :one
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned FROM nightjar.runs WHERE id = $1
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs WHERE id = $1
 `
 
 func (q *Queries) RunByID(ctx context.Context, id int64) (Run, error) {
@@ -104,12 +186,14 @@ func (q *Queries) RunByID(ctx context.Context, id int64) (Run, error) {
 		&i.FinalizedAt,
 		&i.FinishedAt,
 		&i.Pruned,
+		&i.Wording,
+		&i.ResumedAt,
 	)
 	return i, err
 }
 
 const runByKey = `-- name: RunByKey :one
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned FROM nightjar.runs WHERE key = $1
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs WHERE key = $1
 `
 
 func (q *Queries) RunByKey(ctx context.Context, key string) (Run, error) {
@@ -138,12 +222,14 @@ func (q *Queries) RunByKey(ctx context.Context, key string) (Run, error) {
 		&i.FinalizedAt,
 		&i.FinishedAt,
 		&i.Pruned,
+		&i.Wording,
+		&i.ResumedAt,
 	)
 	return i, err
 }
 
 const runNewest = `-- name: RunNewest :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned FROM nightjar.runs WHERE job = $1 ORDER BY date DESC LIMIT 1
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs WHERE job = $1 ORDER BY date DESC LIMIT 1
 `
 
 // RunNewest returns the job's run with the latest date, if it has any.
@@ -179,6 +265,8 @@ func (q *Queries) RunNewest(ctx context.Context, job string) ([]Run, error) {
 			&i.FinalizedAt,
 			&i.FinishedAt,
 			&i.Pruned,
+			&i.Wording,
+			&i.ResumedAt,
 		); err != nil {
 			return nil, err
 		}
@@ -191,7 +279,7 @@ func (q *Queries) RunNewest(ctx context.Context, job string) ([]Run, error) {
 }
 
 const runsOnDate = `-- name: RunsOnDate :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned FROM nightjar.runs WHERE job = $1 AND date = $2 ORDER BY account
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs WHERE job = $1 AND date = $2 ORDER BY account
 `
 
 type RunsOnDateParams struct {
@@ -231,6 +319,8 @@ func (q *Queries) RunsOnDate(ctx context.Context, arg RunsOnDateParams) ([]Run, 
 			&i.FinalizedAt,
 			&i.FinishedAt,
 			&i.Pruned,
+			&i.Wording,
+			&i.ResumedAt,
 		); err != nil {
 			return nil, err
 		}
@@ -243,7 +333,7 @@ func (q *Queries) RunsOnDate(ctx context.Context, arg RunsOnDateParams) ([]Run, 
 }
 
 const runsOverlapping = `-- name: RunsOverlapping :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned FROM nightjar.runs
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs
 WHERE job = $1 AND account = $2 AND window_start < $3 AND window_end > $4
 ORDER BY window_start
 `
@@ -292,6 +382,8 @@ func (q *Queries) RunsOverlapping(ctx context.Context, arg RunsOverlappingParams
 			&i.FinalizedAt,
 			&i.FinishedAt,
 			&i.Pruned,
+			&i.Wording,
+			&i.ResumedAt,
 		); err != nil {
 			return nil, err
 		}
@@ -304,7 +396,7 @@ func (q *Queries) RunsOverlapping(ctx context.Context, arg RunsOverlappingParams
 }
 
 const runsUnfinalized = `-- name: RunsUnfinalized :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned FROM nightjar.runs WHERE job = $1 AND finished_at IS NULL AND state IN ('open', 'held') ORDER BY date, account
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs WHERE job = $1 AND finished_at IS NULL AND state IN ('open', 'held') ORDER BY date, account
 `
 
 func (q *Queries) RunsUnfinalized(ctx context.Context, job string) ([]Run, error) {
@@ -339,6 +431,8 @@ func (q *Queries) RunsUnfinalized(ctx context.Context, job string) ([]Run, error
 			&i.FinalizedAt,
 			&i.FinishedAt,
 			&i.Pruned,
+			&i.Wording,
+			&i.ResumedAt,
 		); err != nil {
 			return nil, err
 		}
@@ -351,7 +445,7 @@ func (q *Queries) RunsUnfinalized(ctx context.Context, job string) ([]Run, error
 }
 
 const runsUnowned = `-- name: RunsUnowned :many
-SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned FROM nightjar.runs r JOIN nightjar.jobs j ON j.name = r.job
+SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at FROM nightjar.runs r JOIN nightjar.jobs j ON j.name = r.job
 WHERE r.job = $1 AND r.finished_at IS NULL AND r.state = 'open' AND NOT j.paused
     AND NOT EXISTS (SELECT FROM nightjar.leases l WHERE l.name = 'run ' || r.key AND l.expires_at > clock_timestamp())
     AND NOT EXISTS (SELECT FROM nightjar.pages p WHERE p.run_id = r.id AND p.kind = 'external' AND p.state IN ('pending', 'leased'))
@@ -391,6 +485,8 @@ func (q *Queries) RunsUnowned(ctx context.Context, job string) ([]Run, error) {
 			&i.FinalizedAt,
 			&i.FinishedAt,
 			&i.Pruned,
+			&i.Wording,
+			&i.ResumedAt,
 		); err != nil {
 			return nil, err
 		}
@@ -400,6 +496,21 @@ func (q *Queries) RunsUnowned(ctx context.Context, job string) ([]Run, error) {
 		return nil, err
 	}
 	return items, nil
+}
+
+const jobSetError = `-- name: jobSetError :exec
+UPDATE nightjar.jobs SET error = $1, failed_at = CASE WHEN $1 <> '' THEN now() END
+WHERE name = $2 AND (error <> '' OR $1 <> '')
+`
+
+type jobSetErrorParams struct {
+	Error string `json:"error"`
+	Name  string `json:"name"`
+}
+
+func (q *Queries) jobSetError(ctx context.Context, arg jobSetErrorParams) error {
+	_, err := q.db.Exec(ctx, jobSetError, arg.Error, arg.Name)
+	return err
 }
 
 const runFinalize = `-- name: runFinalize :exec
@@ -435,10 +546,10 @@ func (q *Queries) runHold(ctx context.Context, arg runHoldParams) error {
 
 const runInsert = `-- name: runInsert :one
 INSERT INTO nightjar.runs (key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at,
-    state, rule, finished_at)
+    state, rule, wording, finished_at)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9,
-    $10, $11, CASE WHEN $10 = 'skipped' THEN now() END)
-RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned
+    $10, $11, ($12::text)::json, CASE WHEN $10 = 'skipped' THEN now() END)
+RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at
 `
 
 type runInsertParams struct {
@@ -453,6 +564,7 @@ type runInsertParams struct {
 	ScheduledAt   time.Time     `json:"scheduled_at"`
 	State         State         `json:"state"`
 	Rule          string        `json:"rule"`
+	Wording       string        `json:"wording"`
 }
 
 func (q *Queries) runInsert(ctx context.Context, arg runInsertParams) (Run, error) {
@@ -468,6 +580,7 @@ func (q *Queries) runInsert(ctx context.Context, arg runInsertParams) (Run, erro
 		arg.ScheduledAt,
 		arg.State,
 		arg.Rule,
+		arg.Wording,
 	)
 	var i Run
 	err := row.Scan(
@@ -493,12 +606,14 @@ func (q *Queries) runInsert(ctx context.Context, arg runInsertParams) (Run, erro
 		&i.FinalizedAt,
 		&i.FinishedAt,
 		&i.Pruned,
+		&i.Wording,
+		&i.ResumedAt,
 	)
 	return i, err
 }
 
 const runLock = `-- name: runLock :one
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned FROM nightjar.runs WHERE id = $1 FOR NO KEY UPDATE
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs WHERE id = $1 FOR NO KEY UPDATE
 `
 
 func (q *Queries) runLock(ctx context.Context, id int64) (Run, error) {
@@ -527,12 +642,14 @@ func (q *Queries) runLock(ctx context.Context, id int64) (Run, error) {
 		&i.FinalizedAt,
 		&i.FinishedAt,
 		&i.Pruned,
+		&i.Wording,
+		&i.ResumedAt,
 	)
 	return i, err
 }
 
 const runLockWhole = `-- name: runLockWhole :one
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned FROM nightjar.runs WHERE id = $1 FOR UPDATE
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs WHERE id = $1 FOR UPDATE
 `
 
 func (q *Queries) runLockWhole(ctx context.Context, id int64) (Run, error) {
@@ -561,13 +678,15 @@ func (q *Queries) runLockWhole(ctx context.Context, id int64) (Run, error) {
 		&i.FinalizedAt,
 		&i.FinishedAt,
 		&i.Pruned,
+		&i.Wording,
+		&i.ResumedAt,
 	)
 	return i, err
 }
 
 const runReopen = `-- name: runReopen :exec
 UPDATE nightjar.runs SET state = 'open', hold = '', cancelling = cancelling OR $1, rule = $2,
-    superseded = array_remove(superseded || rule, $2)
+    superseded = array_remove(superseded || rule, $2), resumed_at = now()
 WHERE id = $3
 `
 
@@ -619,7 +738,7 @@ WITH settled AS (
     FOR NO KEY UPDATE SKIP LOCKED
 )
 UPDATE nightjar.runs SET finished_at = clock_timestamp(), state = replace(state, 'delivering', 'finished')
-WHERE id IN (SELECT id FROM settled) RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned
+WHERE id IN (SELECT id FROM settled) RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at
 `
 
 func (q *Queries) runsFinish(ctx context.Context) ([]Run, error) {
@@ -654,6 +773,8 @@ func (q *Queries) runsFinish(ctx context.Context) ([]Run, error) {
 			&i.FinalizedAt,
 			&i.FinishedAt,
 			&i.Pruned,
+			&i.Wording,
+			&i.ResumedAt,
 		); err != nil {
 			return nil, err
 		}

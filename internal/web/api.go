@@ -38,10 +38,10 @@ func (s *Site) routeAPI(mux *http.ServeMux) {
 			s.fail(w, refuse(http.StatusNotFound, "there is no such call; /openapi.yaml lists them with their methods"))
 		})
 	}
-	mux.HandleFunc("GET /openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
+	mux.HandleFunc("GET /openapi.yaml", s.private(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/yaml")
 		_, _ = w.Write(openAPI)
-	})
+	}))
 }
 
 type manifest struct {
@@ -170,11 +170,15 @@ func (s *Site) claim(r request, body *claimBody) (int, *claimReply, error) {
 // leaseBody names the lease that a call acts under.
 type leaseBody struct {
 	RunKey     string `json:"run_key"`
+	PageID     string `json:"page_id"`
 	LeaseToken string `json:"lease_token"`
 }
 
 // task finds the page that a call names. Its token is checked by whatever is then done to it.
 func (s *Site) task(ctx context.Context, pageID string, lease leaseBody) (*run.Task, error) {
+	if lease.PageID != "" && lease.PageID != pageID {
+		return nil, refuse(http.StatusConflict, "page_id: the body names another page than the path")
+	}
 	q := run.New(s.Monitor.Pool)
 	id, _ := strconv.ParseInt(pageID, 10, 64)
 	page, err := q.PageByID(ctx, id)

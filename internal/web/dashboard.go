@@ -54,17 +54,7 @@ func (s *Site) routeDashboard(mux *http.ServeMux) {
 }
 
 func page[Data any](s *Site, templates *template.Template, name string, read func(*http.Request) (Data, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		// On loopback the Host header stands in for the token: it keeps out a web page that has rebound its own name.
-		if local := s.Loopback && loopback(r.Host); !local && !s.authorized(r, true) {
-			status := http.StatusForbidden
-			if !s.Loopback || s.Token != "" {
-				status = http.StatusUnauthorized
-				w.Header().Set("WWW-Authenticate", `Basic realm="Nightjar"`)
-			}
-			http.Error(w, "Give NIGHTJAR_API_TOKEN as the password, with any user name.", status)
-			return
-		}
+	return s.private(func(w http.ResponseWriter, r *http.Request) {
 		v := view[Data]{Title: name, QueueURL: s.QueueURL, Refresh: name != "search"}
 		var html bytes.Buffer
 		var err error
@@ -88,7 +78,7 @@ func page[Data any](s *Site, templates *template.Template, name string, read fun
 			w.Header().Set("Referrer-Policy", "no-referrer")
 			_, _ = html.WriteTo(w) // The browser has gone.
 		}
-	}
+	})
 }
 
 type phrase struct {

@@ -139,7 +139,8 @@ components:
     Lease:
       type: object
       required: [lease_token]
-      properties: {run_key: {type: string}, lease_token: {type: string}}
+      description: A run_key or a page_id may be left out. One that is not the path's page's gives 409.
+      properties: {run_key: {type: string}, page_id: {type: string}, lease_token: {type: string}}
     Manifest:
       type: object
       required: [account_id, window_start, window_end, schema_version]

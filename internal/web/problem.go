@@ -62,7 +62,7 @@ func decode[Body any](body []byte) (*Body, error) {
 // endpoint wraps a call with the token, the size limit and the wording of errors. A nil reply has no body.
 func endpoint[Body, Reply any](s *Site, call func(request, *Body) (int, *Reply, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if !s.authorized(r, false) {
+		if !s.hasBearerToken(r) {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			s.fail(w, refuse(http.StatusUnauthorized, "send NIGHTJAR_API_TOKEN as a bearer token"))
 			return
@@ -107,6 +107,8 @@ func (s *Site) fail(w http.ResponseWriter, err error) {
 	case errors.Is(err, run.ErrStale):
 		s.Log.Warn("commit_refused", zap.String("class", "stale"))
 		p = refuse(http.StatusConflict, "%v; claim a page again", err)
+	case postgres.Is(err, "22"):
+		p = invalid("the database cannot store a value of this request: %v", err)
 	case exit.CodeOf(err) == exit.BadUsage:
 		p = invalid("%v", err)
 	default:

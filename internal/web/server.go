@@ -1,18 +1,14 @@
 // Package web serves the dashboard, the probes and the page API.
 //
-// The dashboard only reads, and uses no script and no outside asset. The API is always behind the bearer token, takes
-// no SQL and bounds every body.
+// Everything but the probes and the metrics is behind the token. The dashboard only reads, and uses no script and no
+// outside asset. The API takes no SQL and bounds every body.
 package web
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"net"
 	"net/http"
-	"net/url"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,7 +21,6 @@ import (
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile"
 	"github.com/nightjar-run/nightjar/internal/run"
-	"github.com/nightjar-run/nightjar/internal/webhook"
 )
 
 // Server is a bound port.
@@ -45,11 +40,6 @@ func Listen(address string, log *zap.Logger) (*Server, error) {
 
 // URL returns the server's address.
 func (s *Server) URL() string { return "http://" + s.listener.Addr().String() }
-
-// Loopback reports whether only this machine can connect.
-func (s *Server) Loopback() bool { return loopback(s.listener.Addr().String()) }
-
-func loopback(hostPort string) bool { return webhook.Loopback((&url.URL{Host: hostPort}).Hostname()) }
 
 // Start serves until stop is called, which lets the requests under way finish.
 func (s *Server) Start(handler http.Handler) (stop func()) {
@@ -92,10 +82,9 @@ func Probes(m *monitor.Monitor, own ...prometheus.Collector) *http.ServeMux {
 
 // Site is everything that `nightjar serve` serves.
 type Site struct {
-	Monitor  *monitor.Monitor
-	Log      *zap.Logger
-	Token    string
-	Loopback bool
+	Monitor *monitor.Monitor
+	Log     *zap.Logger
+	Token   string
 	// QueueURL is the work queue's page in RabbitMQ's management UI, if known.
 	QueueURL string
 	// External holds the jobs whose pages the API hands out.
@@ -110,16 +99,4 @@ func (s *Site) Handler() http.Handler {
 	s.routeAPI(mux)
 	s.routeDashboard(mux)
 	return mux
-}
-
-// authorized accepts the token as a bearer token or, if basic is set, as a browser's password.
-func (s *Site) authorized(r *http.Request, basic bool) bool {
-	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if _, password, ok := r.BasicAuth(); ok && basic {
-		given = password
-	} else if !strings.EqualFold(scheme, "Bearer") {
-		return false
-	}
-	got, want := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(s.Token))
-	return s.Token != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }

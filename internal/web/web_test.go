@@ -5,15 +5,17 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strings"
 	"testing"
 
 	"go.uber.org/zap"
 
 	"github.com/nightjar-run/nightjar/internal/monitor"
+	"github.com/nightjar-run/nightjar/internal/reconcile"
 )
 
-func TestBeyondLoopbackEveryPageNeedsTheToken(t *testing.T) {
+func TestEveryPageNeedsTheToken(t *testing.T) {
 	site := &Site{Token: "secret", Monitor: new(monitor.Monitor), Log: zap.NewNop()}
 	mux := http.NewServeMux()
 	site.routeDashboard(mux)
@@ -23,7 +25,7 @@ func TestBeyondLoopbackEveryPageNeedsTheToken(t *testing.T) {
 		if mux.ServeHTTP(reply, request); reply.Code != http.StatusUnauthorized {
 			t.Errorf("%s: status %d", path, reply.Code)
 		}
-		if request.SetBasicAuth("anyone", "secret"); !site.authorized(request, true) || site.authorized(request, false) {
+		if request.SetBasicAuth("anyone", "secret"); !site.mayRead(request) || site.hasBearerToken(request) {
 			t.Error("a browser's password must open the dashboard and not the API")
 		}
 	}
@@ -53,4 +55,18 @@ func FuzzBody(f *testing.F) {
 			t.Fatalf("%q gave %v, %v", raw, body, err)
 		}
 	})
+}
+
+func TestABodyOfEmptyRecordsIsRefusedInLittleMemory(t *testing.T) {
+	body := []byte(`{"records": [` + strings.Repeat("{},", maxBody/3-10) + "{}]}")
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	decoded, err := decode[resultBody](body)
+	runtime.ReadMemStats(&after)
+	if err != nil || len(decoded.Records) != reconcile.MaxRecords+1 {
+		t.Fatalf("the records must stop just past the limit, which then refuses them: %v", err)
+	}
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 12*maxBody {
+		t.Errorf("%d MB were allocated", allocated>>20)
+	}
 }

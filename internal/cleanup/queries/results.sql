@@ -15,3 +15,7 @@ DELETE FROM nightjar.recipients r WHERE r.run_id = @run_id;
 
 -- name: resultsKeyedBy :many
 SELECT DISTINCT keyed_by FROM nightjar.page_results WHERE run_id = @run_id AND outcome <> 'expiring';
+
+-- name: resultInsert :exec
+INSERT INTO nightjar.page_results (run_id, page_id, outcome, keyed_by, accounts, labels)
+VALUES (@run_id, @page_id, @outcome, @keyed_by, ARRAY[@account::text], ARRAY[sqlc.narg(label)::text]);

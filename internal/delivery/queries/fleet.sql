@@ -16,6 +16,15 @@ RETURNING id, holder;
 -- name: deliveryClaimedBy :many
 SELECT id FROM nightjar.deliveries WHERE state = 'pending' AND claimed_by = @worker::bigint;
 
+-- name: deliveryOldestClaims :many
+-- deliveryOldestClaims lists the claims among the longest due deliveries. Claims have no index, but one that nobody
+-- holds is overtaken by all the others, and so comes to be among these.
+SELECT o.id, o.claimed_by::bigint AS worker,
+    EXISTS (SELECT FROM nightjar.workers w WHERE w.id = o.claimed_by) AS registered
+FROM (SELECT d.id, d.claimed_by FROM nightjar.deliveries d
+      WHERE d.state = 'pending' AND d.due_at <= statement_timestamp() ORDER BY d.due_at, d.id LIMIT 10000) o
+WHERE o.claimed_by IS NOT NULL;
+
 -- name: deliveryAnyNeglected :one
 SELECT EXISTS (SELECT FROM (
     SELECT 1 FROM nightjar.deliveries
@@ -32,11 +41,17 @@ WHERE id = ANY(ARRAY(
     ORDER BY n.due_at, n.id LIMIT 100000 FOR NO KEY UPDATE SKIP LOCKED))
 RETURNING id, mailing_id, state, due_at;
 
--- name: providerReserve :one
--- providerReserve takes the fleet's next turn to send and returns how long it is until then.
-INSERT INTO nightjar.provider AS p (next_slot) VALUES (clock_timestamp() + @gap::interval)
-ON CONFLICT (only_row) DO UPDATE SET next_slot = greatest(p.next_slot, clock_timestamp()) + @gap::interval
-RETURNING (p.next_slot - (@gap::interval) - clock_timestamp())::interval;
+-- name: providerReserve :many
+-- providerReserve takes the fleet's next slot to send, and returns how long it is until then. It returns no row if
+-- that slot is over a second away, so that no slot outlives the rate under which it was taken.
+INSERT INTO nightjar.provider AS p (last_slot) VALUES (clock_timestamp())
+ON CONFLICT (only_row) DO UPDATE SET last_slot = greatest(p.last_slot + @gap::interval, clock_timestamp())
+WHERE p.last_slot + @gap::interval <= clock_timestamp() + interval '1 second'
+RETURNING (p.last_slot - clock_timestamp())::interval;
+
+-- name: providerQueueRefused :exec
+INSERT INTO nightjar.provider (queue_refused_at) VALUES (clock_timestamp())
+ON CONFLICT (only_row) DO UPDATE SET queue_refused_at = excluded.queue_refused_at;
 
 -- name: providerBlock :exec
 INSERT INTO nightjar.provider (blocked_at, blocked_by) VALUES (clock_timestamp(), @reason)

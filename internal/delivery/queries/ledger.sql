@@ -3,7 +3,7 @@
 
 -- name: mailingInsert :one
 INSERT INTO nightjar.mailings (run_id, kind, job, date, sender, redirect, template, shared)
-VALUES (@run_id, @kind, @job, @date, @sender, @redirect, @template, @shared)
+VALUES (@run_id, @kind, @job, @date, @sender, @redirect, (@template::text)::json, (@shared::text)::json)
 ON CONFLICT DO NOTHING RETURNING id;
 
 -- name: mailingSetExpected :exec
@@ -13,20 +13,37 @@ UPDATE nightjar.mailings SET expected = @expected WHERE id = @id;
 SELECT kind, job, date, sender, redirect, template, shared, created_at FROM nightjar.mailings WHERE id = @id;
 
 -- name: deliveryLoad :many
--- A settled delivery's report may have been pruned.
-SELECT d.id, d.mailing_id, d.account, d.recipient, (d.settled_at IS NOT NULL OR r.delivery_id IS NULL)::boolean AS settled,
+-- A settled delivery's report may have been pruned, and any report may have been deleted by SQL.
+SELECT d.id, d.mailing_id, d.account, d.recipient, d.tries, (d.settled_at IS NOT NULL)::boolean AS settled,
+    (r.delivery_id IS NULL)::boolean AS erased,
     coalesce(r.name, '') AS name, coalesce(r.removed, 0) AS removed, coalesce(r.kept, 0) AS kept,
-    coalesce(r.expiring, 0) AS expiring, r.labels, r.expiring_labels
+    coalesce(r.expiring, 0) AS expiring, coalesce(r.stranded, 0) AS stranded,
+    r.labels, r.expiring_labels, r.stranded_labels
 FROM nightjar.deliveries d LEFT JOIN nightjar.reports r ON r.delivery_id = d.id AND r.delivery_id = ANY(@ids::bigint[])
 WHERE d.id = ANY(@ids::bigint[]);
 
+-- name: deliveryLoadBare :many
+-- deliveryLoadBare reads none of a delivery's text, for when that text cannot be read.
+SELECT mailing_id, (settled_at IS NOT NULL)::boolean AS settled FROM nightjar.deliveries WHERE id = @id;
+
 -- name: deliveryTurn :many
 SELECT id::bigint, generation::integer
-FROM nightjar.turn(@worker::bigint, @sent::bigint[], @receipts::text[], @ids::bigint[]) AS t (id, generation);
+FROM nightjar.record_and_claim(@worker::bigint, @sent::bigint[], @sent_mailings::uuid[], @receipts::text[],
+    @wanted::bigint[], @wanted_mailings::uuid[]) AS t (id, generation);
+
+-- name: deliveryWitness :many
+-- deliveryWitness finds an address for which a report from this sender was accepted lately. Operators do not count,
+-- because a server that refuses to relay may still take mail for its own domain.
+SELECT d.recipient FROM nightjar.deliveries d
+WHERE d.state = 'sent' AND d.recipient <> @refused AND d.mailing_id IN (
+    SELECT m.id FROM nightjar.mailings m WHERE m.sender = @sender AND m.kind = 'report' AND m.redirect = '')
+ORDER BY d.id DESC LIMIT 1;
 
 -- name: deliveryLockClaimed :many
 SELECT d.id, d.mailing_id, d.tries, d.attempts, d.resent,
-    (clock_timestamp() - d.ready_at > '24 hours')::boolean AS overdue,
+    coalesce(d.failing_since < clock_timestamp() - interval '24 hours' AND NOT EXISTS (
+        SELECT FROM nightjar.provider p WHERE p.blocked_at > clock_timestamp() - interval '24 hours'
+    ), false)::boolean AS overdue,
     EXISTS (SELECT FROM nightjar.tallies t
             WHERE t.sent > 0 AND t.at > coalesce(d.tried_at, d.ready_at - interval '1 second')) AS others_sent
 FROM nightjar.deliveries d WHERE d.id = ANY(@ids::bigint[]) AND d.claimed_by = @worker::bigint
@@ -37,6 +54,8 @@ UPDATE nightjar.deliveries d SET state = v.state, claimed_by = NULL, sweeps = 0,
     attempts = v.attempts, resent = v.resent, tries = d.tries + (v.class <> '')::integer,
     class = coalesce(nullif(v.class, ''), d.class),
     tried_at = CASE WHEN v.class = '' THEN d.tried_at ELSE statement_timestamp() END,
+    failing_since = CASE WHEN v.attempts > d.attempts THEN coalesce(d.failing_since, statement_timestamp())
+        WHEN v.class = '' THEN d.failing_since END,
     due_at = CASE WHEN v.class = '' THEN d.due_at ELSE statement_timestamp() + v.delay END,
     settled_at = CASE WHEN v.state <> 'pending' THEN statement_timestamp() END
 FROM (SELECT unnest(@ids::bigint[]) AS id, unnest(@states::text[]) AS state, unnest(@classes::text[]) AS class,

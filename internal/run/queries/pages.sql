@@ -1,6 +1,17 @@
--- name: pageInsert :exec
+-- name: pagesInsert :exec
 INSERT INTO nightjar.pages (run_id, kind, stage, input, due_at)
-VALUES (@run_id, @kind, @stage, @input, clock_timestamp() + @delay::interval);
+SELECT @run_id, p.kind, p.stage, p.input, clock_timestamp() + p.delay
+FROM (SELECT unnest(@kinds::text[]) AS kind, unnest(@stages::smallint[]) AS stage,
+    unnest(@inputs::bytea[]) AS input, unnest(@delays::interval[]) AS delay) p;
+
+-- name: pagePin :execrows
+-- pagePin changes no row once the run is being cancelled, unless the page was pinned before.
+UPDATE nightjar.pages p SET pinned = @pinned, input = @input
+WHERE p.id = @id AND p.token = @token::uuid AND p.due_at > clock_timestamp()
+    AND (p.pinned OR NOT EXISTS (SELECT FROM nightjar.runs r WHERE r.id = p.run_id AND r.cancelling));
+
+-- name: pageSetNote :exec
+UPDATE nightjar.pages SET note = @note WHERE id = @id AND token = @token::uuid;
 
 -- name: pageClaim :many
 -- pageClaim leases the next page of the lowest unfinished stage of an open run. A lease that ran out is noted in the
@@ -33,7 +44,7 @@ WHERE id IN (SELECT p.id FROM nightjar.pages p
 -- name: pageComplete :execrows
 -- pageComplete is the fence: it changes no row for a stale token, and its transaction must then roll back.
 UPDATE nightjar.pages SET state = 'done', token = NULL, ended_at = clock_timestamp(), counts = @counts,
-    receipt = @receipt, input = ''
+    receipt = @receipt, input = '', note = ''
 WHERE id = @id AND token = @token::uuid AND due_at > clock_timestamp();
 
 -- name: pageReturn :execrows
@@ -53,8 +64,14 @@ WHERE p.run_id = @run_id AND p.state IN ('pending', 'leased', 'failed')
 GROUP BY 1, 2;
 
 -- name: pagesCancel :exec
-UPDATE nightjar.pages SET state = 'cancelled', token = NULL, input = '', ended_at = clock_timestamp()
-WHERE run_id = @run_id AND state IN ('pending', 'leased', 'failed') AND kind <> 'finalize';
+-- A pinned page is not cancelled. It moves to a stage before all others, so that it ends before any new plan begins.
+UPDATE nightjar.pages c SET
+    stage = CASE WHEN c.pinned THEN -1 ELSE c.stage END,
+    state = CASE WHEN c.pinned THEN c.state ELSE 'cancelled' END,
+    token = CASE WHEN c.pinned THEN c.token END,
+    input = CASE WHEN c.pinned THEN c.input ELSE '' END,
+    ended_at = CASE WHEN c.pinned THEN c.ended_at ELSE clock_timestamp() END
+WHERE c.run_id = @run_id AND c.state IN ('pending', 'leased', 'failed') AND c.kind <> 'finalize';
 
 -- name: pagesRetry :execrows
 UPDATE nightjar.pages SET state = 'pending', attempts = 0, due_at = clock_timestamp()
@@ -82,6 +99,3 @@ ORDER BY r.window_start, r.id LIMIT 32;
 
 -- name: pagesUnfinishedBeside :one
 SELECT count(*) FROM nightjar.pages WHERE run_id = @run_id AND state IN ('pending', 'leased', 'failed') AND id <> @id;
-
--- name: pageLeased :one
-SELECT count(*) FROM nightjar.pages WHERE id = @id AND token = @token::uuid AND due_at > clock_timestamp();

@@ -6,8 +6,9 @@ SELECT id FROM nightjar.runs WHERE pruned = (@tier::smallint) - 1 AND finished_a
 UPDATE nightjar.runs SET pruned = @tier WHERE id = @id AND finished_at IS NOT NULL;
 
 -- name: PruneAgain :exec
--- PruneAgain sends runs through retention once more, for the reports that were unsettled the first time.
-UPDATE nightjar.runs SET pruned = 0 WHERE pruned > 0;
+-- PruneAgain sends the runs of some mailings through retention once more, for reports that were unsettled before.
+UPDATE nightjar.runs r SET pruned = 0
+WHERE r.pruned > 0 AND r.id IN (SELECT m.run_id FROM nightjar.mailings m WHERE m.id = ANY(@mailings::uuid[]));
 
 -- name: PrunePages :execrows
 DELETE FROM nightjar.pages WHERE id IN (SELECT p.id FROM nightjar.pages p WHERE p.run_id = @run_id LIMIT 2000);

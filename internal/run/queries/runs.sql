@@ -8,13 +8,27 @@ ON CONFLICT DO NOTHING;
 SELECT first_seen_at, paused FROM nightjar.jobs WHERE name = @name;
 
 -- name: PauseJob :exec
-UPDATE nightjar.jobs SET paused = @paused WHERE name = @name;
+WITH resumed AS (
+    UPDATE nightjar.runs r SET resumed_at = now() WHERE r.job = @name AND r.state = 'open' AND NOT @paused::boolean
+)
+UPDATE nightjar.jobs j SET paused = @paused WHERE j.name = @name;
+
+-- name: jobSetError :exec
+UPDATE nightjar.jobs SET error = @error, failed_at = CASE WHEN @error <> '' THEN now() END
+WHERE name = @name AND (error <> '' OR @error <> '');
+
+-- name: JobsUnfinished :many
+SELECT DISTINCT job FROM nightjar.runs WHERE finished_at IS NULL ORDER BY job;
+
+-- name: RunBefore :many
+-- RunBefore returns the job's last run that was worked before a date, if there is one.
+SELECT * FROM nightjar.runs WHERE job = @job AND date < @date AND state <> 'skipped' ORDER BY date DESC LIMIT 1;
 
 -- name: runInsert :one
 INSERT INTO nightjar.runs (key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at,
-    state, rule, finished_at)
+    state, rule, wording, finished_at)
 VALUES (@key, @kind, @job, @date, @account, @window_start, @window_end, @schema_version, @scheduled_at,
-    @state, @rule, CASE WHEN @state = 'skipped' THEN now() END)
+    @state, @rule, (@wording::text)::json, CASE WHEN @state = 'skipped' THEN now() END)
 RETURNING *;
 
 -- name: RunByKey :one
@@ -64,7 +78,7 @@ UPDATE nightjar.runs SET state = 'held', hold = @hold WHERE id = @id AND state =
 
 -- name: runReopen :exec
 UPDATE nightjar.runs SET state = 'open', hold = '', cancelling = cancelling OR @cancelling, rule = @rule,
-    superseded = array_remove(superseded || rule, @rule)
+    superseded = array_remove(superseded || rule, @rule), resumed_at = now()
 WHERE id = @id;
 
 -- name: runFinalize :exec

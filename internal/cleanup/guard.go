@@ -1,0 +1,77 @@
+package cleanup
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/run"
+	"github.com/nightjar-run/nightjar/internal/schedule"
+)
+
+// guardFloor is how many rows may always go, so that a small table is not held every night.
+const guardFloor = 20
+
+// countOverGuard is the number of matching rows in a run that needed an approval, and is absent from any other.
+const countOverGuard run.Counter = "over_guard"
+
+// guardVerdict is what the guard makes of a plan.
+type guardVerdict struct {
+	// overGuard is the number of matching rows if that is more than max_percent allows, and otherwise zero.
+	overGuard int64
+	// hold says why the run must wait for an operator. It is empty if the run may go on.
+	hold string
+}
+
+// guard judges all the rows that match, however few of them max_rows lets this run take.
+func (s statements) guard(ctx context.Context, tx pgx.Tx, date schedule.Date, matching int64) (guardVerdict, error) {
+	if matching <= guardFloor || s.MaxPercent == 100 {
+		return guardVerdict{}, nil
+	}
+	// The count stops as soon as the table is known to be large enough.
+	enough := int64(min(math.Ceil(float64(matching)*100/s.MaxPercent), math.MaxInt64/2))
+	count := fmt.Sprintf("SELECT count(*) FROM (SELECT FROM %s LIMIT %d) counted", s.table.name, enough)
+	var total int64
+	if err := tx.QueryRow(ctx, count).Scan(&total); err != nil {
+		return guardVerdict{}, err
+	}
+	if total >= enough {
+		return guardVerdict{}, nil
+	}
+	approved, err := s.approvedRows(ctx, tx, date)
+	if err != nil || matching <= approved {
+		return guardVerdict{overGuard: matching}, err
+	}
+	percent := float64(matching) * 100 / float64(max(total, 1))
+	hold := fmt.Sprintf("%d of %d rows (%.1f%%) would be %s", matching, total, percent, s.Verb)
+	if s.MaxRows > 0 && matching > s.MaxRows {
+		hold += fmt.Sprintf(", %d a run", s.MaxRows)
+	}
+	hold += fmt.Sprintf(", which is over max_percent = %g", s.MaxPercent)
+	return guardVerdict{overGuard: matching, hold: hold}, nil
+}
+
+// approvedRows returns how many rows may match under an earlier approval. An approval passes from one run to the
+// next while the rule is unchanged and a backlog is left, so a backlog is approved once.
+func (s statements) approvedRows(ctx context.Context, tx pgx.Tx, date schedule.Date) (int64, error) {
+	var earlier []run.Run
+	err := postgres.Trial(ctx, tx, func(tx pgx.Tx) (err error) {
+		earlier, err = run.New(tx).RunBefore(ctx, run.RunBeforeParams{Job: s.spec.Name, Date: date})
+		return err
+	})
+	// A dry run may have no Nightjar schema, or no right to read it.
+	if postgres.Is(err, "42", "3F") {
+		return 0, nil
+	}
+	if err != nil || len(earlier) == 0 {
+		return 0, err
+	}
+	last := earlier[0]
+	if last.Rule != s.spec.Rule || last.State == run.Cancelled || last.Counts[run.Backlog] == 0 {
+		return 0, nil
+	}
+	return last.Counts[countOverGuard], nil
+}
