@@ -1,10 +1,11 @@
 version: "2"
 linters:
   default: standard
-  enable: [bodyclose, depguard, errorlint, gosec, nolintlint, revive, unconvert, unparam]
+  enable: [bodyclose, depguard, errorlint, gosec, lll, nolintlint, revive, unconvert, unparam]
   settings:
     errcheck:
       exclude-functions: [(*github.com/jackc/pgx/v5.Conn).Close]
+    lll: {line-length: 120, tab-width: 4}
     revive:
       rules:
         - name: exported
@@ -18,72 +19,154 @@ linters:
           deny: [{pkg: github.com/rabbitmq/amqp091-go, desc: only package broker speaks AMQP}]
         pure:
           list-mode: lax
-          files: ["**/internal/exit/*.go", "**/internal/backoff/*.go", "**/internal/schedule/*.go", "!$test"]
+          files: ["**/internal/failure/**", "**/internal/backoff/**", "**/internal/schedule/**", "!$test"]
           deny: &up [{pkg: github.com/nightjar-run/nightjar/internal, desc: imports point down}]
+          allow: [
+            &failure github.com/nightjar-run/nightjar/internal/failure,
+            &backoff github.com/nightjar-run/nightjar/internal/backoff,
+            &schedule github.com/nightjar-run/nightjar/internal/schedule,
+          ]
+        exit:
+          list-mode: lax
+          files: ["**/internal/exit/**", "!$test"]
+          deny: *up
+          allow: [
+            *failure, *backoff, *schedule,
+            &exit github.com/nightjar-run/nightjar/internal/exit,
+          ]
         plumbing:
           list-mode: lax
-          files: ["**/internal/postgres/*.go", "**/internal/webhook/*.go", "**/internal/devstack/*.go", "!$test"]
+          files: ["**/internal/postgres/**", "**/internal/httpclient/**", "**/internal/devstack/**", "**/internal/fake/**", "!$test"]
           deny: *up
-          allow: [&exit github.com/nightjar-run/nightjar/internal/exit, &backoff github.com/nightjar-run/nightjar/internal/backoff, &schedule github.com/nightjar-run/nightjar/internal/schedule]
-        mail:
+          allow: [
+            *failure, *backoff, *schedule, *exit,
+            &postgres github.com/nightjar-run/nightjar/internal/postgres,
+            &httpclient github.com/nightjar-run/nightjar/internal/httpclient,
+            &devstack github.com/nightjar-run/nightjar/internal/devstack,
+            &fake github.com/nightjar-run/nightjar/internal/fake,
+          ]
+        background:
           list-mode: lax
-          files: ["**/internal/mail/*.go", "!$test"]
+          files: ["**/internal/background/**", "!$test"]
           deny: *up
-          allow: [*exit, *backoff, *schedule, &postgres github.com/nightjar-run/nightjar/internal/postgres, &webhook github.com/nightjar-run/nightjar/internal/webhook]
-        outbox:
+          allow: [
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake,
+            &background github.com/nightjar-run/nightjar/internal/background,
+          ]
+        transport:
           list-mode: lax
-          files: ["**/internal/outbox/*.go", "!$test"]
+          files: ["**/internal/mail/**", "**/internal/outbox/**", "!$test"]
           deny: *up
-          allow: [*exit, *backoff, *schedule, *postgres, *webhook, &mail github.com/nightjar-run/nightjar/internal/mail]
+          allow: [
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
+            &mail github.com/nightjar-run/nightjar/internal/mail,
+            &outbox github.com/nightjar-run/nightjar/internal/outbox,
+          ]
         broker:
           list-mode: lax
-          files: ["**/internal/broker/*.go", "**/internal/report/*.go", "!$test"]
+          files: ["**/internal/broker/**", "**/internal/report/**", "!$test"]
           deny: *up
-          allow: [*exit, *backoff, *schedule, *postgres, *webhook, *mail, &outbox github.com/nightjar-run/nightjar/internal/outbox]
+          allow: [
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
+            *mail, *outbox,
+            &broker github.com/nightjar-run/nightjar/internal/broker,
+            &report github.com/nightjar-run/nightjar/internal/report,
+          ]
         delivery:
           list-mode: lax
-          files: ["**/internal/delivery/*.go", "!$test"]
+          files: ["**/internal/delivery/**", "!$test"]
           deny: *up
-          allow: [*exit, *backoff, *schedule, *postgres, *webhook, *mail, *outbox, &broker github.com/nightjar-run/nightjar/internal/broker, &report github.com/nightjar-run/nightjar/internal/report]
+          allow: [
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
+            *mail, *outbox, *broker, *report,
+            &delivery github.com/nightjar-run/nightjar/internal/delivery,
+          ]
         run:
           list-mode: lax
-          files: ["**/internal/run/*.go", "!$test"]
+          files: ["**/internal/run/**", "!$test"]
           deny: *up
-          allow: [*exit, *backoff, *schedule, *postgres, *webhook, *mail, *outbox, *broker, *report, &delivery github.com/nightjar-run/nightjar/internal/delivery]
+          allow: [
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
+            *mail, *outbox, *broker, *report, *delivery,
+            &run github.com/nightjar-run/nightjar/internal/run,
+          ]
         jobs:
           list-mode: lax
-          files: ["**/internal/cleanup/*.go", "**/internal/reconcile/*.go", "!$test"]
+          files: ["**/internal/cleanup/**", "**/internal/reconcile/**", "!$test"]
           deny: *up
-          allow: [*exit, *backoff, *schedule, *postgres, *webhook, *mail, *outbox, *broker, *report, *delivery, &run github.com/nightjar-run/nightjar/internal/run]
+          allow: [
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
+            *mail, *outbox, *broker, *report, *delivery, *run,
+            &cleanup github.com/nightjar-run/nightjar/internal/cleanup,
+            &reconcile github.com/nightjar-run/nightjar/internal/reconcile,
+          ]
         watchers:
           list-mode: lax
-          files: ["**/internal/clock/*.go", "**/internal/monitor/*.go", "**/internal/retention/*.go", "!$test"]
+          files: ["**/internal/clock/**", "**/internal/monitor/**", "**/internal/retention/**", "!$test"]
           deny: *up
-          allow: [*exit, *backoff, *schedule, *postgres, *webhook, *mail, *outbox, *broker, *report, *delivery, *run, &cleanup github.com/nightjar-run/nightjar/internal/cleanup, &reconcile github.com/nightjar-run/nightjar/internal/reconcile]
+          allow: [
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
+            *mail, *outbox, *broker, *report, *delivery, *run, *cleanup, *reconcile,
+            &clock github.com/nightjar-run/nightjar/internal/clock,
+            &monitor github.com/nightjar-run/nightjar/internal/monitor,
+            &retention github.com/nightjar-run/nightjar/internal/retention,
+          ]
+        server:
+          list-mode: lax
+          files: ["**/internal/httpserver/**", "!$test"]
+          deny: *up
+          allow: [
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
+            *mail, *outbox, *broker, *report, *delivery, *run, *cleanup, *reconcile, *clock, *monitor,
+            *retention,
+            &httpserver github.com/nightjar-run/nightjar/internal/httpserver,
+          ]
         web:
           list-mode: lax
-          files: ["**/internal/web/*.go", "!$test"]
+          files: ["**/internal/dashboard/**", "**/internal/pageapi/**", "!$test"]
           deny: *up
-          allow: [*exit, *backoff, *schedule, *postgres, *webhook, *mail, *outbox, *broker, *report, *delivery, *run, *cleanup, *reconcile, &clock github.com/nightjar-run/nightjar/internal/clock, &monitor github.com/nightjar-run/nightjar/internal/monitor, &retention github.com/nightjar-run/nightjar/internal/retention]
+          allow: [
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
+            *mail, *outbox, *broker, *report, *delivery, *run, *cleanup, *reconcile, *clock, *monitor,
+            *retention, *httpserver,
+            &dashboard github.com/nightjar-run/nightjar/internal/dashboard,
+            &pageapi github.com/nightjar-run/nightjar/internal/pageapi,
+          ]
         config:
           list-mode: lax
-          files: ["**/internal/config/*.go", "!$test"]
+          files: ["**/internal/config/**", "!$test"]
           deny: *up
-          allow: [*exit, *backoff, *schedule, *postgres, *webhook, *mail, *outbox, *broker, *report, *delivery, *run, *cleanup, *reconcile, *clock, *monitor, *retention, &web github.com/nightjar-run/nightjar/internal/web]
+          allow: [
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
+            *mail, *outbox, *broker, *report, *delivery, *run, *cleanup, *reconcile, *clock, *monitor,
+            *retention, *httpserver, *dashboard, *pageapi,
+            &config github.com/nightjar-run/nightjar/internal/config,
+          ]
         app:
           list-mode: lax
-          files: ["**/internal/app/*.go", "!$test"]
+          files: ["**/internal/app/**", "!$test"]
           deny: *up
-          allow: [*exit, *backoff, *schedule, *postgres, *webhook, *mail, *outbox, *broker, *report, *delivery, *run, *cleanup, *reconcile, *clock, *monitor, *retention, *web, &config github.com/nightjar-run/nightjar/internal/config]
+          allow: [
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
+            *mail, *outbox, *broker, *report, *delivery, *run, *cleanup, *reconcile, *clock, *monitor,
+            *retention, *httpserver, *dashboard, *pageapi, *config,
+            &app github.com/nightjar-run/nightjar/internal/app,
+          ]
         commands:
           list-mode: lax
-          files: ["**/internal/operator/*.go", "**/internal/demo/*.go", "!$test"]
+          files: ["**/internal/cli/**", "**/internal/demo/**", "!$test"]
           deny: *up
-          allow: [*exit, *backoff, *schedule, *postgres, *webhook, &devstack github.com/nightjar-run/nightjar/internal/devstack, *mail, *outbox, *broker, *report, *delivery, *run, *cleanup, *reconcile, *clock, *monitor, *retention, *web, *config, &app github.com/nightjar-run/nightjar/internal/app]
+          allow: [
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
+            *mail, *outbox, *broker, *report, *delivery, *run, *cleanup, *reconcile, *clock, *monitor,
+            *retention, *httpserver, *dashboard, *pageapi, *config, *app,
+            &cli github.com/nightjar-run/nightjar/internal/cli,
+            &demo github.com/nightjar-run/nightjar/internal/demo,
+          ]
   exclusions:
     presets: [std-error-handling]
     rules:
-      - {path: '_test\.go|internal/standin|bench/', linters: [gosec]}
+      - {path: '_test\.go|internal/fake|bench/', linters: [gosec]}
 formatters:
   enable: [goimports]
   settings:

@@ -35,11 +35,12 @@ lint: $(LINT)
 	cd bench && go vet ./... && $(LINT) run
 
 generated-is-current: $(SQLC)
-	$(SQLC) diff
+	@before=$$(cat internal/*/queries.gen.go | cksum) && scripts/generate $(SQLC) && \
+		[ "$$before" = "$$(cat internal/*/queries.gen.go | cksum)" ] || { echo 'Run `make generate`.' >&2; exit 1; }
 	go mod tidy -diff
 
 generate: $(SQLC)
-	$(SQLC) generate
+	scripts/generate $(SQLC)
 
 clean:
 	rm -rf bin dist $(TOOLS)

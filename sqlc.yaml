@@ -17,8 +17,8 @@ overrides:
 sql:
   - &package
     engine: postgresql
-    schema: [internal/postgres/schema.sql, internal/postgres/migrations]
-    queries: internal/postgres/queries.sql
+    schema: [internal/postgres/sql/create_schema.sql, internal/postgres/migrations]
+    queries: internal/postgres/queries
     gen:
       go: &go
         out: internal/postgres
@@ -28,12 +28,11 @@ sql:
         emit_json_tags: true
         emit_pointers_for_null_types: true
         emit_empty_slices: true
-        output_db_file_name: db.gen.go
-        output_models_file_name: models.gen.go
-        output_copyfrom_file_name: copyfrom.gen.go
-        output_files_suffix: .gen
+        output_db_file_name: db.part.go
+        output_models_file_name: models.part.go
+        output_files_suffix: .part
   - <<: *package
-    queries: internal/outbox/queries.sql
+    queries: internal/outbox/queries
     gen: {go: {<<: *go, out: internal/outbox}}
   - <<: *package
     queries: internal/delivery/queries
@@ -55,14 +54,14 @@ sql:
         <<: *go
         out: internal/run
         overrides:
-          - {column: nightjar.runs.kind, go_type: {type: Kind}}
+          - {column: nightjar.runs.kind, go_type: {type: KindName}}
           - {column: nightjar.runs.state, go_type: {type: State}}
           - {column: nightjar.runs.counts, go_type: {type: Counts}}
           - {column: nightjar.pages.kind, go_type: {type: PageKind}}
           - {column: nightjar.pages.stage, go_type: {type: Stage}}
           - {column: nightjar.pages.state, go_type: {type: PageState}}
           - {column: nightjar.pages.counts, go_type: {type: Counts}}
-          - {column: nightjar.pages.history, go_type: {type: Try, slice: true}}
+          - {column: nightjar.pages.history, go_type: {type: PastAttempt, slice: true}}
   - <<: *package
     queries: internal/cleanup/queries
     gen: {go: {<<: *go, out: internal/cleanup}}
@@ -75,13 +74,13 @@ sql:
         overrides:
           - {column: nightjar.records.side, go_type: {type: side}}
   - <<: *package
-    queries: internal/monitor/queries.sql
+    queries: internal/monitor/queries
     gen:
       go:
         <<: *go
         out: internal/monitor
         overrides:
-          - {column: nightjar.runs.kind, go_type: github.com/nightjar-run/nightjar/internal/run.Kind}
+          - {column: nightjar.runs.kind, go_type: github.com/nightjar-run/nightjar/internal/run.KindName}
           - {column: nightjar.runs.state, go_type: github.com/nightjar-run/nightjar/internal/run.State}
           - {column: nightjar.runs.counts, go_type: github.com/nightjar-run/nightjar/internal/run.Counts}
           - {column: nightjar.notices.name, go_type: {type: AlertName}}

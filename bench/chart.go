@@ -24,12 +24,16 @@ func drawChart(results []*result) string {
 				continue
 			}
 			y += 24
-			width, colour := 420*r.median()/most, map[bool]string{true: "#4a53d8", false: "#b4bacb"}[r.contender == nightjar]
-			fmt.Fprintf(&body, `<text x="16" y="%d">%s</text><rect x="240" y="%d" width="%.0f" height="16" rx="3" fill="%s"/><text x="%.0f" y="%[1]d">%[7]s</text>`+"\n",
+			width := 420 * r.median() / most
+			colour := map[bool]string{true: "#4a53d8", false: "#b4bacb"}[r.contender == nightjar]
+			fmt.Fprintf(&body,
+				`<text x="16" y="%d">%s</text><rect x="240" y="%d" width="%.0f" height="16" rx="3" fill="%s"/><text `+
+					`x="%.0f" y="%[1]d">%[7]s</text>`+"\n",
 				y, html.EscapeString(r.contender), y-13, width, colour, 248+width, figure(r.median()))
 		}
 		y += 16
 	}
-	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 730 %d" width="730" font-family="sans-serif" font-size="14" fill="#1a1e2c">`+
+	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 730 %d" width="730" `+
+		`font-family="sans-serif" font-size="14" fill="#1a1e2c">`+
 		"\n"+`<rect width="100%%" height="100%%" rx="8" fill="#fff"/>`+"\n%s</svg>\n", y+4, body.String())
 }

@@ -35,9 +35,12 @@ func (r *rig) items(s shape) string {
 		t.sql(fmt.Sprintf(`
 			CREATE TABLE accounts (id bigint PRIMARY KEY, email text NOT NULL);
 			INSERT INTO accounts SELECT n, 'owner' || n || '@example.com' FROM generate_series(0, %[1]d - 1) n;
-			CREATE TABLE items AS SELECT %[3]s AS id, n / 2 * 7919 %% %[1]d AS account_id, 'feature-branch-preview-' || n AS name,
-				now() + (n %% 2 * 60 - 40) * interval '1 day' + n * interval '1 ms' AS expires_at FROM generate_series(0::bigint, %[2]d - 1) n;
-			SET maintenance_work_mem = '1GB'; ALTER TABLE items ADD PRIMARY KEY (%[4]s)`, s.accounts, s.rows, cmp.Or(s.keyValue, "n"), cmp.Or(s.key, "id")))
+			CREATE TABLE items AS SELECT %[3]s AS id, n / 2 * 7919 %% %[1]d AS account_id,
+				'feature-branch-preview-' || n AS name,
+				now() + (n %% 2 * 60 - 40) * interval '1 day' + n * interval '1 ms' AS expires_at
+					FROM generate_series(0::bigint, %[2]d - 1) n;
+			SET maintenance_work_mem = '1GB'; ALTER TABLE items ADD PRIMARY KEY (%[4]s)`, s.accounts, s.rows,
+			cmp.Or(s.keyValue, "n"), cmp.Or(s.key, "id")))
 		if !s.noIndex {
 			t.sql("CREATE INDEX ON items (expires_at)")
 		}
@@ -109,7 +112,10 @@ func (r *rig) distant() {
 func (r *rig) fleet() {
 	workers := map[string]int{"1 worker": 1, "4 workers": 4}
 	interleave([]string{"1 worker", "4 workers"}, func(contender string) {
-		r.note("8 connections a worker, 20 ms", contender, "mails/s", r.sendRate(nightjar, few, workers[contender], 8, 20*time.Millisecond))
+		r.note(
+			"8 connections a worker, 20 ms", contender, "mails/s",
+			r.sendRate(nightjar, few, workers[contender], 8, 20*time.Millisecond),
+		)
 	})
 }
 
@@ -132,7 +138,11 @@ func (r *rig) night() {
 		t.checkCount(usual)
 		t.expect("SELECT count(*) FROM items", 10*usual)
 		if contender == nightjar {
-			queued = t.number(fmt.Sprintf("SELECT date_part('epoch', finalized_at) - %d / 1e6 FROM nightjar.runs", started.UnixMicro()))
+			queued = t.number(
+				fmt.Sprintf(
+					"SELECT date_part('epoch', finalized_at) - %d / 1e6 FROM nightjar.runs", started.UnixMicro(),
+				),
+			)
 		}
 		r.note("Remove 1M of 2M rows, 100,000 reports queued", contender, "s", queued)
 		r.note("The whole night, until the last mail", contender, "s", whole)

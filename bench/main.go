@@ -16,7 +16,9 @@ import (
 
 var (
 	rounds = flag.Int("rounds", 5, "rounds of each comparison")
-	only   = flag.String("only", "", "run the groups that match: send, distant, fleet, night, csv, stripe, pages, tenfold, idle, wide")
+	only   = flag.String(
+		"only", "", "run the groups that match: send, distant, fleet, night, csv, stripe, pages, tenfold, idle, wide",
+	)
 	who    = flag.String("who", "", "run the contenders that match")
 	binDir = flag.String("bin", "../bin", "the folder with Nightjar's programs")
 	chart  = flag.String("chart", "", "write a chart of the sending rates to this SVG file")
@@ -35,7 +37,8 @@ func main() {
 		name string
 		run  func()
 	}{
-		{"send", r.send}, {"distant", r.distant}, {"fleet", r.fleet}, {"night", r.night}, {"csv", r.csv}, {"stripe", r.stripe},
+		{"send", r.send}, {"distant", r.distant}, {"fleet", r.fleet}, {"night", r.night}, {"csv", r.csv},
+		{"stripe", r.stripe},
 		{"idle", r.idle}, {"wide", r.wide}, {"pages", r.pages}, {"tenfold", r.tenfold},
 	} {
 		if regexp.MustCompile(*only).MatchString(g.name) {
@@ -73,9 +76,12 @@ func (r *result) median() float64 { return slices.Sorted(slices.Values(r.values)
 
 func (r *rig) note(work, contender, unit string, value float64) {
 	log.Printf("%s, %s: %s %s", work, contender, figure(value), unit)
-	at := slices.IndexFunc(r.results, func(old *result) bool { return old.work == work && old.contender == contender && old.unit == unit })
+	at := slices.IndexFunc(r.results, func(old *result) bool {
+		return old.work == work && old.contender == contender && old.unit == unit
+	})
 	if at < 0 {
-		at, r.results = len(r.results), append(r.results, &result{work: work, contender: contender, unit: unit})
+		at = len(r.results)
+		r.results = append(r.results, &result{work: work, contender: contender, unit: unit})
 	}
 	r.results[at].values = append(r.results[at].values, value)
 }
@@ -91,7 +97,8 @@ func (r *rig) print() {
 	for _, res := range r.results {
 		if !res.printed {
 			spread := "one run"
-			if res.printed = true; len(res.values) > 1 {
+			res.printed = true
+			if len(res.values) > 1 {
 				spread = figure(slices.Min(res.values)) + " to " + figure(slices.Max(res.values))
 			}
 			fmt.Printf("| %s | %s | %s %s | %s |\n", res.work, res.contender, figure(res.median()), res.unit, spread)

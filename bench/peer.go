@@ -52,10 +52,13 @@ func runPeer(role string) {
 // workRiver runs River as its own benchmark does, with many workers and a short pause between fetches.
 func workRiver(db *pgxpool.Pool, send func(reportArgs) error) {
 	workers := river.NewWorkers()
-	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, job *river.Job[reportArgs]) error { return send(job.Args) }))
+	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, job *river.Job[reportArgs]) error {
+		return send(job.Args)
+	}))
 	check(must(river.NewClient(riverpgxv5.New(db), &river.Config{
 		Workers: workers, Queues: map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: 2000}},
-		FetchCooldown: 20 * time.Millisecond, FetchPollInterval: 20 * time.Millisecond, Logger: slog.New(slog.DiscardHandler),
+		FetchCooldown: 20 * time.Millisecond, FetchPollInterval: 20 * time.Millisecond,
+		Logger: slog.New(slog.DiscardHandler),
 	})).Start(ctx))
 	select {}
 }
@@ -76,14 +79,18 @@ func deleteLoop(db *pgxpool.Pool) {
 	for more := true; more; {
 		more = must(db.Exec(ctx, `
 			WITH gone AS (
-				DELETE FROM items WHERE id = ANY(ARRAY(SELECT id FROM items WHERE expires_at < $1 ORDER BY expires_at LIMIT 5000 FOR UPDATE SKIP LOCKED))
+				DELETE FROM items WHERE id = ANY(ARRAY(SELECT id FROM items WHERE expires_at < $1 ORDER BY expires_at
+					LIMIT 5000 FOR UPDATE SKIP LOCKED))
 				RETURNING account_id, name)
 			INSERT INTO results AS r SELECT account_id, count(*), (array_agg(name))[:10] FROM gone GROUP BY 1
-			ON CONFLICT (account_id) DO UPDATE SET removed = r.removed + excluded.removed, labels = (r.labels || excluded.labels)[:10]`,
+			ON CONFLICT (account_id) DO UPDATE
+				SET removed = r.removed + excluded.removed, labels = (r.labels || excluded.labels)[:10]`,
 			began)).RowsAffected() > 0
 	}
 	check(pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
-		insertJobs(db, tx, "SELECT account_id::text, email, removed, labels FROM results JOIN accounts ON id = account_id")
+		insertJobs(
+			db, tx, "SELECT account_id::text, email, removed, labels FROM results JOIN accounts ON id = account_id",
+		)
 		return nil
 	}))
 }
@@ -94,11 +101,16 @@ var outboxSchema = watermillsql.DefaultPostgreSQLSchema{SubscribeBatchSize: 1000
 func fill(db *pgxpool.Pool) {
 	var reports []reportArgs
 	check(pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
-		reports = insertJobs(db, tx, "SELECT account, recipient, removed, labels FROM nightjar.deliveries JOIN nightjar.reports ON delivery_id = id")
+		reports = insertJobs(
+			db, tx,
+			"SELECT account, recipient, removed, "+
+				"labels FROM nightjar.deliveries JOIN nightjar.reports ON delivery_id = id",
+		)
 		return nil
 	}))
 	outbox := forwarder.NewPublisher(must(watermillsql.NewPublisher(watermillsql.BeginnerFromPgx(db),
-		watermillsql.PublisherConfig{SchemaAdapter: outboxSchema, AutoInitializeSchema: true}, nil)), forwarder.PublisherConfig{})
+		watermillsql.PublisherConfig{SchemaAdapter: outboxSchema, AutoInitializeSchema: true}, nil)),
+		forwarder.PublisherConfig{})
 	for some := range slices.Chunk(reports[:min(len(reports), few)], 100) {
 		var messages []*message.Message
 		for _, r := range some {
@@ -110,9 +122,12 @@ func fill(db *pgxpool.Pool) {
 
 // workWatermill forwards the SQL outbox to a quorum queue with confirms, and consumes it once per connection.
 func workWatermill(db *pgxpool.Pool, send func(reportArgs) error) {
-	quiet, config := watermill.NopLogger{}, amqp.NewDurableQueueConfig(os.Getenv("NIGHTJAR_AMQP_URL"))
+	quiet := watermill.NopLogger{}
+	config := amqp.NewDurableQueueConfig(os.Getenv("NIGHTJAR_AMQP_URL"))
 	config.Queue.Arguments = map[string]any{"x-queue-type": "quorum"}
-	config.Publish.ConfirmDelivery, config.Publish.ChannelPoolSize, config.Consume.Qos.PrefetchCount = true, 4, 16
+	config.Publish.ConfirmDelivery = true
+	config.Publish.ChannelPoolSize = 4
+	config.Consume.Qos.PrefetchCount = 16
 	queue := must(amqp.NewSubscriber(config, quiet))
 	for range connections() {
 		messages := must(queue.Subscribe(ctx, "reports"))
@@ -126,7 +141,12 @@ func workWatermill(db *pgxpool.Pool, send func(reportArgs) error) {
 		}()
 	}
 	outbox := must(watermillsql.NewSubscriber(watermillsql.BeginnerFromPgx(db), watermillsql.SubscriberConfig{
-		SchemaAdapter: outboxSchema, OffsetsAdapter: watermillsql.DefaultPostgreSQLOffsetsAdapter{}, InitializeSchema: true, PollInterval: 20 * time.Millisecond,
+		SchemaAdapter: outboxSchema, OffsetsAdapter: watermillsql.DefaultPostgreSQLOffsetsAdapter{},
+		InitializeSchema: true, PollInterval: 20 * time.Millisecond,
 	}, quiet))
-	check(must(forwarder.NewForwarder(outbox, must(amqp.NewPublisher(config, quiet)), quiet, forwarder.Config{})).Run(ctx))
+	check(
+		must(forwarder.NewForwarder(outbox, must(amqp.NewPublisher(config, quiet)), quiet, forwarder.Config{})).Run(
+			ctx,
+		),
+	)
 }

@@ -37,7 +37,14 @@ var (
 // render makes the very mail that Nightjar would, with Nightjar's own renderer.
 func (a reportArgs) render() *mail.Message {
 	m := &mail.Message{Key: fmt.Sprintf("%032s", a.Account), From: from, To: mail.Address{Email: a.To}, Date: began}
-	check(renderer.Render(&report.Data{Job: "items", Date: today, Verb: "removed", Account: a.Account, Removed: a.Removed, Labels: a.Labels}, m))
+	check(
+		renderer.Render(
+			&report.Data{
+				Job: "items", Date: today, Verb: "removed", Account: a.Account, Removed: a.Removed, Labels: a.Labels,
+			},
+			m,
+		),
+	)
 	return m
 }
 

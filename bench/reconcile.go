@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/nightjar-run/nightjar/internal/devstack"
-	"github.com/nightjar-run/nightjar/internal/standin"
+	"github.com/nightjar-run/nightjar/internal/fake"
 )
 
 var yesterday = began.Truncate(24*time.Hour).AddDate(0, 0, -1)
@@ -24,7 +24,8 @@ var yesterday = began.Truncate(24*time.Hour).AddDate(0, 0, -1)
 func (r *rig) payments(accounts, each int) string {
 	return r.template(fmt.Sprintf("payments_%d_%d", accounts, each), "template0", func(t *trial) {
 		t.sql(fmt.Sprintf(`CREATE TABLE payments AS
-			SELECT 'acct_' || a AS account, 'ch_' || lpad(n::text, 24, '0') AS reference, 100 + n %% 9000 AS amount, 'usd' AS currency,
+			SELECT 'acct_' || a AS account, 'ch_' || lpad(n::text, 24, '0') AS reference, 100 + n %% 9000 AS amount,
+				'usd' AS currency,
 				'%s'::timestamptz + n * interval '1 day' / %d AS paid_at
 			FROM generate_series(1, %d) a, generate_series(0, %[2]d - 1) n;
 			CREATE INDEX ON payments (account)`, yesterday.Format(time.RFC3339), each, accounts))
@@ -55,23 +56,31 @@ func (r *rig) csv() {
 		defer conn.Release()
 		if _, err := os.Stat(path); err != nil { // One record in a thousand differs.
 			file := must(os.Create(path))
-			must(conn.Conn().PgConn().CopyTo(ctx, file, `COPY (SELECT 'txn_' || substr(md5(reference), 1, 24) AS balance_transaction_id,
-				date_trunc('second', paid_at AT TIME ZONE 'UTC') AS created_utc, currency, round((amount + (reference LIKE '%000')::int) / 100.0, 2) AS gross,
-				0.30 AS fee, 'charge' AS reporting_category, reference AS source_id FROM payments ORDER BY 1) TO STDOUT (FORMAT csv, HEADER)`))
+			must(conn.Conn().PgConn().CopyTo(ctx, file,
+				`COPY (SELECT 'txn_' || substr(md5(reference), 1, 24) AS balance_transaction_id,
+				date_trunc('second', paid_at AT TIME ZONE 'UTC') AS created_utc, currency,
+					round((amount + (reference LIKE '%000')::int) / 100.0, 2) AS gross,
+				0.30 AS fee, 'charge' AS reporting_category, reference AS source_id FROM payments
+					ORDER BY 1) TO STDOUT (FORMAT csv, HEADER)`))
 			check(file.Close())
 			check(os.Chtimes(path, yesterday, yesterday)) // It has long since arrived.
 		}
 		t.sql("SELECT count(*) FROM payments")
-		started, found := time.Now(), "SELECT count(*) FROM nightjar.open_differences"
+		started := time.Now()
+		found := "SELECT count(*) FROM nightjar.open_differences"
 		if contender == nightjar {
 			t.configurePayments(1, fmt.Sprintf("{ type = 'csv', preset = 'stripe', path = %q }", path))
 			t.run(0, "reconcile", "payments")
 		} else {
 			file := must(os.Open(path))
 			defer file.Close()
-			t.sql("CREATE TABLE report (id text, at timestamp, currency text, gross numeric, fee numeric, kind text, reference text)")
+			t.sql(
+				"CREATE TABLE report (id text, at timestamp, currency text, gross numeric, fee numeric, kind text, " +
+					"reference text)",
+			)
 			must(conn.Conn().PgConn().CopyFrom(ctx, file, "COPY report FROM STDIN (FORMAT csv, HEADER)"))
-			t.sql(`SET work_mem = '160MB'; CREATE TABLE differences AS SELECT reference, gross, amount FROM report r FULL JOIN payments p USING (reference)
+			t.sql(`SET work_mem = '160MB'; CREATE TABLE differences AS SELECT reference, gross, amount
+				FROM report r FULL JOIN payments p USING (reference)
 				WHERE (r.gross * 100, r.currency) IS DISTINCT FROM (p.amount, p.currency)`)
 			found = "SELECT count(*) FROM differences"
 		}
@@ -82,13 +91,14 @@ func (r *rig) csv() {
 
 func (r *rig) stripe() {
 	const records, allowed = 20_000, 25
-	provider := &standin.Stripe{Latency: 200 * time.Millisecond}
-	all := make([]standin.Transaction, records)
+	provider := &fake.Stripe{Latency: 200 * time.Millisecond}
+	all := make([]fake.Transaction, records)
 	for n := range all {
 		amount := int64(100 + n%9000)
-		all[n] = standin.Transaction{
-			ID: fmt.Sprint("txn_", n), Created: yesterday.Unix() + int64(n)*86400/records, Amount: amount, Currency: "usd", Category: "charge",
-			Source: &standin.Source{ID: fmt.Sprintf("ch_%024d", n), Amount: amount, Currency: "usd"},
+		all[n] = fake.Transaction{
+			ID: fmt.Sprint("txn_", n), Created: yesterday.Unix() + int64(n)*86400/records, Amount: amount,
+			Currency: "usd", Category: "charge",
+			Source: &fake.Source{ID: fmt.Sprintf("ch_%024d", n), Amount: amount, Currency: "usd"},
 		}
 	}
 	provider.Load("acct_1", all)
@@ -97,8 +107,10 @@ func (r *rig) stripe() {
 	interleave([]string{nightjar}, func(string) {
 		t := r.trial(r.payments(1, records), 0)
 		defer t.close()
-		t.env["KEY"] = standin.StripeKey
-		t.configurePayments(1, fmt.Sprintf("{ type = 'stripe', key_env = 'KEY', url = %q, rate = '%d/s' }", server.URL, allowed))
+		t.env["KEY"] = fake.StripeKey
+		t.configurePayments(
+			1, fmt.Sprintf("{ type = 'stripe', key_env = 'KEY', url = %q, rate = '%d/s' }", server.URL, allowed),
+		)
 		provider.Requests.Store(0)
 		took := t.run(0, "reconcile", "payments")
 		t.expect(matchedInAll, records)
@@ -140,7 +152,8 @@ func (r *rig) pages() {
 	defer t.close()
 	t.configurePayments(accounts, "{ type = 'external' }")
 	server, url := t.serve()
-	memory, started := server.watchMemory(), time.Now()
+	memory := server.watchMemory()
+	started := time.Now()
 	t.run(0, "reconcile", "payments")
 	var workers sync.WaitGroup
 	for w := range 8 {
@@ -151,13 +164,24 @@ func (r *rig) pages() {
 					Token  string `json:"lease_token"`
 					Cursor string
 				}
-				if json.Unmarshal(call("POST", url+"/reconciliation-pages/claim", fmt.Sprintf(`{"worker_id": "w%d", "lease_seconds": 60}`, w)), &page) != nil {
+				if json.Unmarshal(
+					call(
+						"POST", url+"/reconciliation-pages/claim",
+						fmt.Sprintf(`{"worker_id": "w%d", "lease_seconds": 60}`, w),
+					),
+					&page,
+				) != nil {
 					return
 				}
 				at, _ := strconv.Atoi(page.Cursor)
-				body := fmt.Appendf(nil, `{"lease_token": %q, "status": "succeeded", "next_cursor": %q, "records": [`, page.Token, map[bool]string{true: fmt.Sprint(at + 1)}[at+1 < pages])
+				body := fmt.Appendf(
+					nil, `{"lease_token": %q, "status": "succeeded", "next_cursor": %q, "records": [`, page.Token,
+					map[bool]string{true: fmt.Sprint(at + 1)}[at+1 < pages],
+				)
 				for n := at * perPage; n < (at+1)*perPage; n++ {
-					body = fmt.Appendf(body, `{"id":"txn_%d","reference":"ch_%024[1]d","amount":%d,"currency":"usd"},`, n, 100+n%9000)
+					body = fmt.Appendf(
+						body, `{"id":"txn_%d","reference":"ch_%024[1]d","amount":%d,"currency":"usd"},`, n, 100+n%9000,
+					)
 				}
 				call("PUT", url+"/reconciliation-pages/"+page.ID+"/result", string(body[:len(body)-1])+"]}")
 			}
@@ -174,5 +198,11 @@ func (r *rig) pages() {
 		logged += c.output.Len()
 	}
 	r.note(work, "logged", "MB", float64(logged)/1e6)
-	r.note(work, "stored", "MB", t.number("SELECT sum(pg_total_relation_size(oid)) / 1e6 FROM pg_class WHERE relnamespace = 'nightjar'::regnamespace AND relkind = 'r'"))
+	r.note(
+		work, "stored", "MB",
+		t.number(
+			"SELECT sum(pg_total_relation_size(oid)) / 1e6 FROM pg_class "+
+				"WHERE relnamespace = 'nightjar'::regnamespace AND relkind = 'r'",
+		),
+	)
 }

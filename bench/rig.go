@@ -17,7 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/nightjar-run/nightjar/internal/devstack"
-	"github.com/nightjar-run/nightjar/internal/standin"
+	"github.com/nightjar-run/nightjar/internal/fake"
 )
 
 const nightjar = "Nightjar"
@@ -51,21 +51,22 @@ type trial struct {
 	*rig
 	name, dir string
 	db        *pgxpool.Pool
-	smtp      *standin.SMTP
+	smtp      *fake.SMTP
 	env       map[string]string
 	children  []*child
 }
 
 func (r *rig) trial(template string, roundTrip time.Duration) *trial {
 	r.trials++
-	t := &trial{rig: r, name: fmt.Sprint("trial", r.trials), smtp: &standin.SMTP{Discard: true, RoundTrip: roundTrip}}
+	t := &trial{rig: r, name: fmt.Sprint("trial", r.trials), smtp: &fake.SMTP{Discard: true, RoundTrip: roundTrip}}
 	t.dir = must(os.MkdirTemp(r.dir, ""))
 	check(r.pg.Exec(ctx, "postgres", "CREATE DATABASE "+t.name+" STRATEGY file_copy TEMPLATE "+template))
 	check(r.broker.AddVhost(ctx, t.name))
 	check(t.smtp.Start())
 	t.db = must(pgxpool.New(ctx, r.pg.URL(t.name)))
 	t.env = map[string]string{
-		"NIGHTJAR_DATABASE_URL": r.pg.URL(t.name), "NIGHTJAR_AMQP_URL": r.broker.URL(t.name), "NIGHTJAR_MAIL_URL": "smtp://" + t.smtp.Address(),
+		"NIGHTJAR_DATABASE_URL": r.pg.URL(t.name), "NIGHTJAR_AMQP_URL": r.broker.URL(t.name),
+		"NIGHTJAR_MAIL_URL": "smtp://" + t.smtp.Address(),
 	}
 	return t
 }
@@ -115,7 +116,9 @@ func (t *trial) expect(query string, want int) {
 var began = time.Now().UTC()
 
 func (t *trial) config(text string) {
-	text = strings.ReplaceAll(text, "SCHEDULE", fmt.Sprintf("schedule = '%d %d * * *'\ndeadline = '6h'", began.Minute(), began.Hour()))
+	text = strings.ReplaceAll(
+		text, "SCHEDULE", fmt.Sprintf("schedule = '%d %d * * *'\ndeadline = '6h'", began.Minute(), began.Hour()),
+	)
 	check(os.WriteFile(filepath.Join(t.dir, "nightjar.toml"), []byte(text), 0o600))
 }
 
@@ -131,7 +134,9 @@ func (t *trial) start(program string, args ...string) *child {
 	if program == "peer" {
 		c.Cmd = exec.Command(must(os.Executable()), append([]string{"peer"}, args...)...)
 	}
-	c.Dir, c.Stdout, c.Stderr = t.dir, &c.output, &c.output
+	c.Dir = t.dir
+	c.Stdout = &c.output
+	c.Stderr = &c.output
 	for name, value := range t.env {
 		c.Env = append(c.Env, name+"="+value)
 	}
@@ -148,7 +153,8 @@ func (t *trial) run(code int, program string, args ...string) float64 {
 }
 
 func (c *child) end(code int) {
-	if _ = c.Wait(); c.ProcessState.ExitCode() != code {
+	_ = c.Wait()
+	if c.ProcessState.ExitCode() != code {
 		log.Panicf("%s: %s\n%s", c.Args, c.ProcessState, &c.output)
 	}
 }
@@ -163,7 +169,9 @@ var highWater = regexp.MustCompile(`VmHWM:\s*(\d+)`)
 // watchMemory returns a way to get the most megabytes that the program has held. It needs Linux, where a child's own
 // resource usage would include that of this process.
 func (c *child) watchMemory() (peak func() float64) {
-	kilobytes, done, result := 0, make(chan struct{}), make(chan int)
+	kilobytes := 0
+	done := make(chan struct{})
+	result := make(chan int)
 	go func() {
 		for {
 			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.Process.Pid))
@@ -185,7 +193,8 @@ func (c *child) watchMemory() (peak func() float64) {
 func awaitCount(count func() int, n int) time.Time {
 	for last, moved := 0, time.Now(); count() < n; time.Sleep(2 * time.Millisecond) {
 		if count() > last {
-			last, moved = count(), time.Now()
+			last = count()
+			moved = time.Now()
 		} else if time.Since(moved) > 5*time.Minute {
 			log.Panicf("stuck at %d of %d", last, n)
 		}

@@ -15,15 +15,18 @@ func (r *rig) tenfold() {
 		work := fmt.Sprintf("The whole night, %dM rows removed", accounts/usual)
 		t := r.trial(r.items(usualShape(accounts)), 0)
 		t.configure(32, "", "")
-		worker, started := t.start("delivery-worker"), time.Now()
+		worker := t.start("delivery-worker")
+		started := time.Now()
 		runner := t.start("cleanup", "items")
-		workerMemory, runnerMemory := worker.watchMemory(), runner.watchMemory()
+		workerMemory := worker.watchMemory()
+		runnerMemory := runner.watchMemory()
 		runner.end(0)
 		r.note(work, "time", "s", awaitCount(t.smtp.Count, accounts).Sub(started).Seconds())
 		r.note(work, "memory of cleanup", "MB", runnerMemory())
 		r.note(work, "memory of the worker", "MB", workerMemory())
 		worker.stop()
-		if t.checkCount(accounts); accounts > usual {
+		t.checkCount(accounts)
+		if accounts > usual {
 			t.readings()
 		}
 		t.close()
@@ -37,7 +40,9 @@ func (t *trial) readings() {
 		for _, command := range []string{"status", "alerts"} {
 			t.note(work, "nightjar "+command, "ms", 1000*t.run(0, "nightjar", command))
 		}
-		for _, path := range []string{"/metrics", "/", "/jobs/items", "/runs/items:" + string(today), "/differences", "/search?account=7"} {
+		for _, path := range []string{
+			"/metrics", "/", "/jobs/items", "/runs/items:" + string(today), "/differences", "/search?account=7",
+		} {
 			started := time.Now()
 			call("GET", url+path, "")
 			t.note(work, strings.Replace(path, string(today), "DATE", 1), "ms", 1000*time.Since(started).Seconds())

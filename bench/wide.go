@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nightjar-run/nightjar/internal/standin"
+	"github.com/nightjar-run/nightjar/internal/fake"
 )
 
 const (
@@ -54,10 +54,16 @@ func (r *rig) wideCleanups(endpoint string) {
 		{name: "composite key", shape: with("pairs", func(s *shape) { s.key = "account_id, id" })},
 		{name: "no index on the expiry", shape: with("unindexed", func(s *shape) { s.noIndex = true })},
 		{name: "one account", shape: with("single", func(s *shape) { s.accounts = 1 })},
-		{name: "`before` into an archive", shape: plain, settings: `before = ["INSERT INTO archive SELECT * FROM batch"]`},
+		{
+			name: "`before` into an archive", shape: plain,
+			settings: `before = ["INSERT INTO archive SELECT * FROM batch"]`,
+		},
 		{name: "dry run", shape: plain, flags: []string{"--dry-run"}},
 		{name: "ten rows in all", shape: shape{name: "tiny", accounts: 1, rows: 10}},
-		{name: "5,000 rows with teardown calls", shape: usualShape(500), settings: fmt.Sprintf("teardown = { url = %q, secret_env = 'SECRET' }", endpoint)},
+		{
+			name: "5,000 rows with teardown calls", shape: usualShape(500),
+			settings: fmt.Sprintf("teardown = { url = %q, secret_env = 'SECRET' }", endpoint),
+		},
 	} {
 		t := r.trial(r.items(c.shape), 0)
 		t.env["SECRET"] = secret
@@ -91,17 +97,25 @@ func (r *rig) wideSends(endpoint string, calls *atomic.Int64) {
 		{"plain", func(*trial) {}},
 		{"no broker", func(t *trial) { delete(t.env, "NIGHTJAR_AMQP_URL") }},
 		{"TLS", (*trial).secure},
-		{"Resend's API", func(t *trial) { t.env["NIGHTJAR_MAIL_URL"] = strings.Replace(endpoint, "http://", "resend://key@", 1) }},
-		{"webhook", func(t *trial) { t.env["NIGHTJAR_MAIL_URL"], t.env["NIGHTJAR_WEBHOOK_SECRET"] = endpoint, secret }},
+		{"Resend's API", func(t *trial) {
+			t.env["NIGHTJAR_MAIL_URL"] = strings.Replace(endpoint, "http://", "resend://key@", 1)
+		}},
+		{"webhook", func(t *trial) {
+			t.env["NIGHTJAR_MAIL_URL"] = endpoint
+			t.env["NIGHTJAR_WEBHOOK_SECRET"] = secret
+		}},
 		{"10% deferred once", func(t *trial) {
 			var recipients atomic.Int64
-			t.smtp.Script(func(s standin.Step) string {
-				return map[bool]string{true: "451 4.7.1 later"}[s.Stage == standin.Rcpt && recipients.Add(1)%10 == 0 && recipients.Load() < some]
+			t.smtp.Script(func(s fake.Step) string {
+				return map[bool]string{true: "451 4.7.1 later"}[s.Stage == fake.Rcpt && recipients.Add(1)%10 == 0 &&
+					recipients.Load() < some]
 			})
 		}},
 		{"under an old snapshot", func(t *trial) {
 			go func() {
-				_ = t.pg.Exec(ctx, t.name, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_current_xact_id(), pg_sleep(600)")
+				_ = t.pg.Exec(
+					ctx, t.name, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_current_xact_id(), pg_sleep(600)",
+				)
 			}()
 		}},
 	} {
@@ -111,7 +125,8 @@ func (r *rig) wideSends(endpoint string, calls *atomic.Int64) {
 		calls.Store(0)
 		worker := t.start("delivery-worker")
 		r.note(work, c.name, "mails/s", rate(func() int { return t.smtp.Count() + int(calls.Load()) }, some))
-		if worker.stop(); c.name == "plain" {
+		worker.stop()
+		if c.name == "plain" {
 			t.sql("CREATE TABLE items (id bigint PRIMARY KEY, account_id bigint, name text, expires_at timestamptz)")
 			r.note("Pruning 20,000 deliveries", "a whole launch", "s", t.run(0, "cleanup", "items"))
 			t.expect("SELECT count(*) FROM nightjar.deliveries", 0)
@@ -125,11 +140,16 @@ func (t *trial) secure() {
 	source := httptest.NewTLSServer(nil)
 	source.Close()
 	trust := filepath.Join(t.dir, "trust.pem")
-	check(os.WriteFile(trust, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: source.Certificate().Raw}), 0o600))
+	check(
+		os.WriteFile(
+			trust, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: source.Certificate().Raw}), 0o600,
+		),
+	)
 	t.smtp.Close()
-	t.smtp = &standin.SMTP{Discard: true, Wrap: func(l net.Listener) net.Listener {
+	t.smtp = &fake.SMTP{Discard: true, Wrap: func(l net.Listener) net.Listener {
 		return tls.NewListener(l, &tls.Config{Certificates: source.TLS.Certificates})
 	}}
 	check(t.smtp.Start())
-	t.env["NIGHTJAR_MAIL_URL"], t.env["SSL_CERT_FILE"] = "smtps://"+t.smtp.Address(), trust
+	t.env["NIGHTJAR_MAIL_URL"] = "smtps://" + t.smtp.Address()
+	t.env["SSL_CERT_FILE"] = trust
 }

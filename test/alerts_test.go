@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nightjar-run/nightjar/internal/standin"
+	"github.com/nightjar-run/nightjar/internal/fake"
 )
 
 func TestEachFiringAndResolutionIsNotifiedOnceForTheFleet(t *testing.T) {
@@ -20,7 +20,14 @@ func TestEachFiringAndResolutionIsNotifiedOnceForTheFleet(t *testing.T) {
 		}
 	})
 	w.env["NIGHTJAR_ALERT_WEBHOOK_URL"] = hooks.URL + "/slack"
-	w.items(20, operators+fmt.Sprintf("\n[alerts]\noldest_ready = '2s'\nalertmanager_url = %q\nheartbeat_url = '%[1]s/alive'", hooks.URL), "")
+	w.items(
+		20,
+		operators+
+			fmt.Sprintf(
+				"\n[alerts]\noldest_ready = '2s'\nalertmanager_url = %q\nheartbeat_url = '%[1]s/alive'", hooks.URL,
+			),
+		"",
+	)
 	w.run(0, "cleanup", "items")
 
 	// The broker and every worker are down, and the survivors report it.
@@ -35,7 +42,9 @@ func TestEachFiringAndResolutionIsNotifiedOnceForTheFleet(t *testing.T) {
 		}
 		return n
 	}
-	w.await("every channel has heard", func() bool { return len(hooks.with("FIRING oldest_ready")) == 2 && mails("FIRING oldest_ready") == 1 })
+	w.await("every channel has heard", func() bool {
+		return len(hooks.with("FIRING oldest_ready")) == 2 && mails("FIRING oldest_ready") == 1
+	})
 	w.run(0, "clock")
 	equal(w, "heartbeats before the night is over", len(hooks.with("/alive")), 0)
 
@@ -44,12 +53,16 @@ func TestEachFiringAndResolutionIsNotifiedOnceForTheFleet(t *testing.T) {
 	w.judgeExact(20)
 	w.awaitSQL("(SELECT string_agg(channel, ',') FROM nightjar.notices) = 'heartbeat'")
 	w.run(0, "clock")
-	equal(w, "Slack's firings with one refused, resolutions, mails, heartbeats", fmt.Sprint(len(hooks.with("FIRING")), len(hooks.with("RESOLVED")),
-		mails("FIRING"), mails("RESOLVED"), len(hooks.with("/alive"))), "2 1 1 1 1")
+	equal(w, "Slack's firings with one refused, resolutions, mails, heartbeats",
+		fmt.Sprint(len(hooks.with("FIRING")), len(hooks.with("RESOLVED")),
+			mails("FIRING"), mails("RESOLVED"), len(hooks.with("/alive"))), "2 1 1 1 1")
 	posts := hooks.with("/api/v2/alerts")
 	ends := func(c call) time.Time { return decode[[]struct{ EndsAt time.Time }](w, c.body)[0].EndsAt }
 	w.contains(posts[0].body, `"alertname":"oldest_ready"`)
-	equal(w, "firing, then resolved", ends(posts[0]).After(time.Now()) && ends(posts[len(posts)-1]).Before(time.Now()), true)
+	equal(
+		w, "firing, then resolved", ends(posts[0]).After(time.Now()) && ends(posts[len(posts)-1]).Before(time.Now()),
+		true,
+	)
 }
 
 // dueIn is a setting that puts the latest run's deadline so far ahead.
@@ -59,8 +72,8 @@ func dueIn(d time.Duration) string {
 
 func TestTheDeadlineAlertBlamesASlowMailServer(t *testing.T) {
 	w := newWorld(t).withBroker().items(600, "connections = 1", dueIn(100*time.Second))
-	w.smtp.Script(func(s standin.Step) string {
-		if s.Stage == standin.Dot {
+	w.smtp.Script(func(s fake.Step) string {
+		if s.Stage == fake.Dot {
 			time.Sleep(400 * time.Millisecond) // The server is slow.
 		}
 		return ""
@@ -74,7 +87,9 @@ func TestTheDeadlineAlertBlamesASlowMailServer(t *testing.T) {
 }
 
 func TestTheDeadlineAlertBlamesASlowDelete(t *testing.T) {
-	w := newWorld(t).items(100, "", dueIn(100*time.Second)+"batch_size = 5\nbefore = ['SELECT pg_sleep(seconds) FROM slowness']")
+	w := newWorld(t).items(
+		100, "", dueIn(100*time.Second)+"batch_size = 5\nbefore = ['SELECT pg_sleep(seconds) FROM slowness']",
+	)
 	w.sql("CREATE TABLE slowness AS SELECT 1.5 AS seconds")
 	runner := w.start("cleanup", "items")
 	w.contains(w.awaitAlerts("deadline_at_risk"), "cleanup is late", "rows left at")
@@ -86,9 +101,13 @@ func TestTheDeadlineAlertBlamesASlowDelete(t *testing.T) {
 
 func TestANightWithAFewRetriesRaisesNothing(t *testing.T) {
 	w := newWorld(t).withBroker().items(100, operators, "")
-	w.config(strings.Replace(mailTable, "100ms", "10m", 1) + operators + "\n[alerts]\noldest_ready = '1m'" + itemsJob + "max_percent = 100")
-	w.smtp.Script(func(s standin.Step) string {
-		return map[bool]string{true: "451 4.7.1 greylisted"}[s.Stage == standin.Rcpt && strings.HasPrefix(s.To, "owner") && strings.Contains("10 50 90", s.To[5:7])]
+	w.config(
+		strings.Replace(mailTable, "100ms", "10m", 1) + operators + "\n[alerts]\noldest_ready = '1m'" + itemsJob +
+			"max_percent = 100",
+	)
+	w.smtp.Script(func(s fake.Step) string {
+		return map[bool]string{true: "451 4.7.1 greylisted"}[s.Stage == fake.Rcpt &&
+			strings.HasPrefix(s.To, "owner") && strings.Contains("10 50 90", s.To[5:7])]
 	})
 	w.worker()
 	w.run(0, "cleanup", "items")
@@ -100,11 +119,12 @@ func TestANightWithAFewRetriesRaisesNothing(t *testing.T) {
 
 func TestPruningKeepsWhatIsUnsettledAndCausesNoSecondSend(t *testing.T) {
 	w := newWorld(t).items(20, "", "")
-	w.smtp.Script(func(s standin.Step) string {
-		return map[bool]string{true: "550 5.1.1 unknown"}[s.Stage == standin.Rcpt && s.To == owner(3)]
+	w.smtp.Script(func(s fake.Step) string {
+		return map[bool]string{true: "550 5.1.1 unknown"}[s.Stage == fake.Rcpt && s.To == owner(3)]
 	})
 	w.run(0, "cleanup", "items")
-	stored := "SELECT (SELECT count(*) FROM nightjar.reports), (SELECT count(*) FROM nightjar.deliveries), (SELECT count(*) FROM nightjar.pages)"
+	stored := "SELECT (SELECT count(*) FROM nightjar.reports), (SELECT count(*) FROM nightjar.deliveries), " +
+		"(SELECT count(*) FROM nightjar.pages)"
 	age := func(days int) {
 		w.sql("UPDATE nightjar.runs SET finished_at = now() - $1 * interval '1 day'", days)
 		w.run(0, "cleanup", "items")
@@ -114,7 +134,10 @@ func TestPruningKeepsWhatIsUnsettledAndCausesNoSecondSend(t *testing.T) {
 	w.contains(w.run(0, "nightjar", "usage").stdout.String(), "detail", "1.0 GB", "remove")
 	age(8)
 	w.expect(stored, "1 20 3")
-	w.run(2, "nightjar", "deliveries", "retry", "--resend", w.text("SELECT id FROM nightjar.deliveries WHERE account = '1'"))
+	w.run(
+		2, "nightjar", "deliveries", "retry", "--resend",
+		w.text("SELECT id FROM nightjar.deliveries WHERE account = '1'"),
+	)
 	age(43)
 	w.expect(stored, "1 1 0")
 
@@ -134,7 +157,13 @@ func TestEvidenceIsPrunedLastAndOpenDifferencesNever(t *testing.T) {
 	w.run(0, "reconcile", "payments")
 	w.run(0, "nightjar", "differences", "resolve", "1", "--by", "finance", "--why", "known")
 	for _, c := range [][2]string{{"399 days", "1 2"}, {"401 days", "0 1"}} {
-		w.sql(fmt.Sprintf("UPDATE nightjar.runs SET finished_at = now() - interval '%s'; UPDATE nightjar.differences SET resolved_at = now() - interval '%[1]s' WHERE id = 1", c[0]))
+		w.sql(
+			fmt.Sprintf(
+				"UPDATE nightjar.runs SET finished_at = now() - interval '%s'; "+
+					"UPDATE nightjar.differences SET resolved_at = now() - interval '%[1]s' WHERE id = 1",
+				c[0],
+			),
+		)
 		w.run(0, "reconcile", "payments")
 		w.expect("SELECT (SELECT count(*) FROM nightjar.records), count(*) FROM nightjar.differences", c[1])
 	}

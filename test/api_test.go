@@ -14,7 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/nightjar-run/nightjar/internal/devstack"
-	"github.com/nightjar-run/nightjar/internal/reconcile"
+	"github.com/nightjar-run/nightjar/internal/reconcile/provider"
 )
 
 const (
@@ -39,7 +39,8 @@ func (w *world) request(status int, method, url, body string, headers ...string)
 	request, err := http.NewRequestWithContext(w.Context(), method, url, strings.NewReader(body))
 	w.must(err)
 	for pair := range slices.Chunk(headers, 2) {
-		if request.Header.Set(pair[0], pair[1]); pair[0] == "Host" {
+		request.Header.Set(pair[0], pair[1])
+		if pair[0] == "Host" {
 			request.Host = pair[1]
 		}
 	}
@@ -72,12 +73,21 @@ func (c client) call(status int, method, path string, body object, headers ...st
 	c.Helper()
 	encoded, err := json.Marshal(body)
 	c.must(err)
-	return c.request(status, method, c.url+"/reconciliation-"+path, string(encoded), append(headers, "Authorization", "Bearer "+apiToken)...)
+	return c.request(
+		status, method, c.url+"/reconciliation-"+path, string(encoded),
+		append(headers, "Authorization", "Bearer "+apiToken)...,
+	)
 }
 
 func (c client) putRun(status int, key, account string, start time.Time, hours time.Duration) {
 	c.Helper()
-	c.call(status, "PUT", "runs/"+key, object{"account_id": account, "window_start": start, "window_end": start.Add(hours * time.Hour), "schema_version": 1})
+	c.call(
+		status, "PUT", "runs/"+key,
+		object{
+			"account_id": account, "window_start": start, "window_end": start.Add(hours * time.Hour),
+			"schema_version": 1,
+		},
+	)
 }
 
 type lease struct {
@@ -90,13 +100,20 @@ type lease struct {
 // claim waits until a page can be claimed.
 func (c client) claim(seconds int) lease {
 	c.Helper()
-	c.awaitSQL("EXISTS (SELECT FROM nightjar.pages WHERE kind = 'external' AND state IN ('pending', 'leased') AND due_at < now())")
-	return decode[lease](c.world, c.call(200, "POST", "pages/claim", object{"worker_id": "tester", "lease_seconds": seconds}))
+	c.awaitSQL(
+		"EXISTS (SELECT FROM nightjar.pages WHERE kind = 'external' AND state IN ('pending', " +
+			"'leased') AND due_at < now())",
+	)
+	return decode[lease](
+		c.world, c.call(200, "POST", "pages/claim", object{"worker_id": "tester", "lease_seconds": seconds}),
+	)
 }
 
 func (c client) result(status int, l lease, body object) string {
 	c.Helper()
-	if body["run_key"], body["lease_token"] = l.RunKey, l.LeaseToken; body["status"] == nil {
+	body["run_key"] = l.RunKey
+	body["lease_token"] = l.LeaseToken
+	if body["status"] == nil {
 		body["status"] = "succeeded"
 	}
 	return c.call(status, "PUT", "pages/"+l.PageID+"/result", body, "Idempotency-Key", l.LeaseToken)
@@ -105,9 +122,13 @@ func (c client) result(status int, l lease, body object) string {
 func TestThePageAPI(t *testing.T) {
 	w := newWorld(t).payments(external)
 	w.contains(w.run(2, "nightjar", "serve", "--listen", "127.0.0.1:0").output(), "NIGHTJAR_API_TOKEN")
-	c, start := client{w, w.serve()}, midnight(day(-2))
+	c := client{w, w.serve()}
+	start := midnight(day(-2))
 	w.request(401, "POST", c.url+"/reconciliation-pages/claim", "{}", "Authorization", "Bearer wrong")
-	w.request(413, "POST", c.url+"/reconciliation-pages/claim", strings.Repeat(" ", 4<<20+1), "Authorization", "Bearer "+apiToken)
+	w.request(
+		413, "POST", c.url+"/reconciliation-pages/claim", strings.Repeat(" ", 4<<20+1), "Authorization",
+		"Bearer "+apiToken,
+	)
 	c.call(204, "POST", "pages/claim", object{"worker_id": "tester", "lease_seconds": 5})
 	c.call(422, "POST", "pages/claim", object{"worker_id": "tester", "lease_seconds": 3601})
 	c.putRun(201, "night:1", "acct_1", start, 24)
@@ -122,7 +143,9 @@ func TestThePageAPI(t *testing.T) {
 	expired := c.claim(1)
 	released := c.claim(60)
 	c.result(409, expired, counts())
-	c.call(409, "POST", "pages/"+expired.PageID+"/extend", object{"lease_token": expired.LeaseToken, "lease_seconds": 60})
+	c.call(
+		409, "POST", "pages/"+expired.PageID+"/extend", object{"lease_token": expired.LeaseToken, "lease_seconds": 60},
+	)
 	c.call(204, "POST", "pages/"+released.PageID+"/release", object{"lease_token": released.LeaseToken})
 	failed := c.claim(60)
 	for range 2 {
@@ -134,9 +157,12 @@ func TestThePageAPI(t *testing.T) {
 	c.call(204, "POST", "pages/claim", object{"worker_id": "tester", "lease_seconds": 5})
 	w.contains(c.result(400, first, object{"nextCursor": "a"}), "nextCursor")
 	c.result(422, first, object{})
-	c.result(422, first, object{"records": slices.Repeat([]object{{}}, reconcile.MaxRecords+1)})
+	c.result(422, first, object{"records": slices.Repeat([]object{{}}, provider.MaxRecords+1)})
 	c.result(422, first, object{"matched": 1, "next_cursor": strings.Repeat("x", 4097)})
-	w.contains(c.result(422, first, object{"records": []object{{"reference": "ch_1", "amount": 1.5, "currency": "usd"}}}), "records[0]", "nothing is rounded")
+	w.contains(
+		c.result(422, first, object{"records": []object{{"reference": "ch_1", "amount": 1.5, "currency": "usd"}}}),
+		"records[0]", "nothing is rounded",
+	)
 	c.result(404, lease{"night:1", "0", first.LeaseToken, ""}, counts())
 	for range 2 {
 		c.result(200, first, object{"matched": 3, "next_cursor": "second"})
@@ -157,7 +183,9 @@ func TestThePageAPI(t *testing.T) {
 	w.await("the digest arrives", func() bool { return len(w.inbox()) == 1 })
 	equal(w, "matched", w.latest().Matched, 10)
 	equal(w, "differences", w.differences(), "2 counted by the worker on page "+second.PageID+" missing_internal")
-	w.contains(w.run(0, "nightjar", "runs", "show", "night:1").stdout.String(), "tester", "expired", "no answer for ch_1")
+	w.contains(
+		w.run(0, "nightjar", "runs", "show", "night:1").stdout.String(), "tester", "expired", "no answer for ch_1",
+	)
 	w.contains(w.logs(), "manifest_conflict", "lease_expired")
 }
 
@@ -182,9 +210,17 @@ func TestTheNodeExampleWorker(t *testing.T) {
 	w.pay("acct_1", "ch_1", "charge", 100, "usd", midnight(day(-2)))
 	provider := w.receive(func(out http.ResponseWriter, c call) {
 		if strings.HasSuffix(c.path, "cursor=") {
-			fmt.Fprint(out, `{"records": [{"id": "1", "reference": "ch_1", "amount": 100, "currency": "usd"}], "next_cursor": "more"}`)
+			fmt.Fprint(
+				out,
+				`{"records": [{"id": "1", "reference": "ch_1", "amount": 100, "currency": "usd"}], `+
+					`"next_cursor": "more"}`,
+			)
 		} else {
-			fmt.Fprint(out, `{"records": [{"id": "2", "reference": "ch_2", "amount": "250", "fee": 5, "currency": "usd"}], "next_cursor": null}`)
+			fmt.Fprint(
+				out,
+				`{"records": [{"id": "2", "reference": "ch_2", "amount": "250", "fee": 5, "currency": "usd"}], `+
+					`"next_cursor": null}`,
+			)
 		}
 	})
 	c.putRun(201, "night", "acct_1", midnight(day(-2)), 24)
@@ -212,7 +248,9 @@ func matchInMemory(provider, internal []entry, nameDuplicates bool) (matched int
 	twins, alone := map[entry]bool{}, []entry{}
 	for _, p := range slices.SortedFunc(slices.Values(provider), order) {
 		if at := slices.Index(internal, p); at >= 0 {
-			internal, twins[p], matched = slices.Delete(internal, at, at+1), nameDuplicates, matched+1
+			internal = slices.Delete(internal, at, at+1)
+			twins[p] = nameDuplicates
+			matched = matched + 1
 		} else {
 			alone = append(alone, p)
 		}
@@ -226,7 +264,10 @@ func matchInMemory(provider, internal []entry, nameDuplicates bool) (matched int
 			differences = append(differences, oneSided(p, "missing_internal"))
 			continue
 		}
-		differences = append(differences, p.reference+" "+map[bool]string{true: "amount", false: "currency"}[internal[at].currency == p.currency])
+		differences = append(
+			differences,
+			p.reference+" "+map[bool]string{true: "amount", false: "currency"}[internal[at].currency == p.currency],
+		)
 		internal = slices.Delete(internal, at, at+1)
 	}
 	for _, i := range internal {
@@ -242,30 +283,42 @@ func TestMatchingAgreesWithAPlainMatcher(t *testing.T) {
 	c := client{w, w.serve()}
 	entries := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) entry {
 		return entry{
-			rapid.SampledFrom([]string{"charge", "refund"}).Draw(t, "kind"), rapid.SampledFrom([]string{"a", "b", "c d"}).Draw(t, "reference"),
+			rapid.SampledFrom([]string{"charge", "refund"}).Draw(t, "kind"),
+			rapid.SampledFrom([]string{"a", "b", "c d"}).Draw(t, "reference"),
 			rapid.SampledFrom([]string{"USD", "EUR"}).Draw(t, "currency"), rapid.IntRange(1, 2).Draw(t, "amount"),
 		}
 	}), 4, 14)
 	for seed := range ledgers {
-		account, start := fmt.Sprint(seed), midnight(day(-3))
+		account := fmt.Sprint(seed)
+		start := midnight(day(-3))
 		var provider, internal []entry
 		var records []object
 		for night := range 2 {
-			at, from := start.AddDate(0, 0, night), len(records)
+			at := start.AddDate(0, 0, night)
+			from := len(records)
 			for _, e := range entries.Example(4*seed + night) {
 				internal = append(internal, e)
 				w.pay(account, e.reference, e.kind, float64(e.amount), e.currency, at)
 			}
 			for _, e := range entries.Example(4*seed + night + 2) {
 				provider = append(provider, e)
-				records = append(records, object{"id": fmt.Sprint(len(records)), "kind": e.kind, "reference": e.reference, "currency": e.currency, "amount": e.amount, "occurred_at": at})
+				records = append(
+					records,
+					object{
+						"id": fmt.Sprint(len(records)), "kind": e.kind, "reference": e.reference,
+						"currency": e.currency, "amount": e.amount, "occurred_at": at,
+					},
+				)
 			}
 			// Pages are cut anywhere, and start early enough to repeat records, even last night's.
 			c.putRun(201, fmt.Sprint(seed, "-", night), account, at, 24)
 			for page := 1; from < len(records); page++ {
 				cut := rapid.SliceOfN(rapid.IntRange(0, 5), 2, 2).Example(100*seed + page)
 				to := min(from+cut[0], len(records))
-				body := object{"records": records[max(0, from-cut[1]):to], "next_cursor": map[bool]string{true: fmt.Sprint(page)}[to < len(records)]}
+				body := object{
+					"records":     records[max(0, from-cut[1]):to],
+					"next_cursor": map[bool]string{true: fmt.Sprint(page)}[to < len(records)],
+				}
 				l := c.claim(60)
 				for range 1 + cut[1]%2 {
 					c.result(200, l, body)
@@ -278,8 +331,12 @@ func TestMatchingAgreesWithAPlainMatcher(t *testing.T) {
 			matched, differences := matchInMemory(provider, internal, night == 0)
 			w.expect(fmt.Sprintf(`SELECT reference || ' ' || CASE WHEN type <> 'duplicate' OR %t THEN type
 					WHEN side = 'provider' THEN 'missing_internal' ELSE 'missing_provider' END
-				FROM nightjar.open_differences WHERE account = '%s' ORDER BY 1`, night == 0, account), strings.Join(differences, "; "))
-			w.expect("SELECT sum((counts->>'matched')::int) FROM nightjar.runs WHERE account = '"+account+"'", fmt.Sprint(matched))
+				FROM nightjar.open_differences WHERE account = '%s' ORDER BY 1`, night == 0, account),
+				strings.Join(differences, "; "))
+			w.expect(
+				"SELECT sum((counts->>'matched')::int) FROM nightjar.runs WHERE account = '"+account+"'",
+				fmt.Sprint(matched),
+			)
 		}
 	}
 }

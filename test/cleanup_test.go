@@ -7,15 +7,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nightjar-run/nightjar/internal/fake"
 	"github.com/nightjar-run/nightjar/internal/monitor"
-	"github.com/nightjar-run/nightjar/internal/standin"
 )
 
 const operators = `operators = ["ops@example.com"]`
 
 func TestEveryAccountGetsExactlyItsOwnReport(t *testing.T) {
 	w := newWorld(t).withBroker().items(2000, operators, "batch_size = 1000")
-	first, second := w.worker(), w.worker()
+	first := w.worker()
+	second := w.worker()
 	w.run(0, "cleanup", "items")
 	w.judgeExact(2000)
 	equal(w, "reports", w.latest().Reports, monitor.Reports{Expected: 2001, Sent: 2001})
@@ -35,7 +36,10 @@ func TestEveryAccountGetsExactlyItsOwnReport(t *testing.T) {
 	w.expect("SELECT count(*) FROM items", "4000")
 	equal(w, "mails", w.smtp.Count(), 2001)
 	equal(w, "finished events", strings.Count(w.logs(), `"event":"finished"`), 1)
-	w.contains(w.logs(), `"removed":14000,"expected":2001,"delivered":2001,"trigger_lag_seconds"`, `"event":"cleanup_finished"`, `"event":"report_sent"`)
+	w.contains(
+		w.logs(), `"removed":14000,"expected":2001,"delivered":2001,"trigger_lag_seconds"`,
+		`"event":"cleanup_finished"`, `"event":"report_sent"`,
+	)
 	w.expect("SELECT sum(length(input)), (SELECT count(*) FROM nightjar.recipients) FROM nightjar.pages", "0 0")
 }
 
@@ -74,20 +78,34 @@ func TestAStopRightAfterTheClaimIsResumedByTheClock(t *testing.T) {
 
 func TestAnyPrimaryKey(t *testing.T) {
 	for name, c := range map[string]struct{ table, columns, key string }{
-		"uuid":      {"things", "id uuid PRIMARY KEY", "gen_random_uuid()"},
-		"text":      {"things", "id text PRIMARY KEY", `CASE n WHEN 2 THEN 'NULL' WHEN 4 THEN '' ELSE n || ' "a\b", {é}' || chr(10) END`},
-		"char":      {"things", "id char(5) PRIMARY KEY", "n"},
-		"bytea":     {"things", "id bytea PRIMARY KEY", "sha256(n::text::bytea)"},
-		"float":     {"things", "id float8 PRIMARY KEY", "n / 7.0"},
-		"array":     {"things", "id int[] PRIMARY KEY", "ARRAY[n, 1]"},
-		"composite": {`"My App"."Some.Things"`, `"Order" int, at timestamptz, PRIMARY KEY (at, "Order")`, "n % 3, now() + n / 3 * interval '1.000001 s'"},
+		"uuid": {"things", "id uuid PRIMARY KEY", "gen_random_uuid()"},
+		"text": {
+			"things", "id text PRIMARY KEY",
+			`CASE n WHEN 2 THEN 'NULL' WHEN 4 THEN '' ELSE n || ' "a\b", {é}' || chr(10) END`,
+		},
+		"char":  {"things", "id char(5) PRIMARY KEY", "n"},
+		"bytea": {"things", "id bytea PRIMARY KEY", "sha256(n::text::bytea)"},
+		"float": {"things", "id float8 PRIMARY KEY", "n / 7.0"},
+		"array": {"things", "id int[] PRIMARY KEY", "ARRAY[n, 1]"},
+		"composite": {
+			`"My App"."Some.Things"`, `"Order" int, at timestamptz, PRIMARY KEY (at, "Order")`,
+			"n % 3, now() + n / 3 * interval '1.000001 s'",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			w.sql(fmt.Sprintf(`CREATE SCHEMA "My App"; ALTER DATABASE %s SET extra_float_digits = -5; CREATE TABLE %s (%s, n int, expires date);
-				INSERT INTO %[2]s SELECT %[4]s, n, current_date + CASE WHEN n %% 2 = 0 THEN -9 ELSE 9 END FROM generate_series(1, 30) n`,
+			w.sql(fmt.Sprintf(`CREATE SCHEMA "My App"; ALTER DATABASE %s SET extra_float_digits = -5;
+				CREATE TABLE %s (%s, n int, expires date);
+				INSERT INTO %[2]s SELECT %[4]s, n, current_date + CASE WHEN n %% 2 = 0 THEN -9 ELSE 9 END
+					FROM generate_series(1, 30) n`,
 				w.name, c.table, c.columns, c.key))
-			w.config(fmt.Sprintf("[cleanup.things]\nschedule = 'RECENTLY'\ntable = '%s'\nwhere = 'expires < @cutoff -- a comment'\nbatch_size = 4", c.table))
+			w.config(
+				fmt.Sprintf(
+					"[cleanup.things]\nschedule = 'RECENTLY'\ntable = '%s'\n"+
+						"where = 'expires < @cutoff -- a comment'\nbatch_size = 4",
+					c.table,
+				),
+			)
 			w.run(0, "cleanup", "things")
 			w.expect("SELECT count(*), bool_and(n % 2 = 1) FROM "+c.table, "15 t")
 			equal(w, "removed", w.latest().Removed, 15)
@@ -100,7 +118,10 @@ func TestTheGuardHoldsUntilAnOperatorDecides(t *testing.T) {
 		t.Run(decision, func(t *testing.T) {
 			w := newWorld(t).items(20, operators, "max_percent = 25")
 			key := "items:" + day(-1)
-			w.contains(w.run(3, "cleanup", "items", "--date", day(-1)).output(), "126 of 166 rows", "nightjar runs resume "+key)
+			w.contains(
+				w.run(3, "cleanup", "items", "--date", day(-1)).output(), "126 of 166 rows",
+				"nightjar runs resume "+key,
+			)
 			w.run(3, "cleanup", "items") // It blocks later dates.
 			w.run(3, "clock")
 			w.run(2, "nightjar", "runs", "retry", key)
@@ -153,7 +174,9 @@ func TestAChangedRuleHoldsTheRunAndPlansAnew(t *testing.T) {
 	w.awaitSQL("(SELECT count(*) FROM items) = 146")
 	runner.signal(sigterm).exits(4)
 	w.must(os.Rename(filepath.Join(w.dir, "nightjar.toml"), filepath.Join(w.dir, "old.toml")))
-	w.config(mailTable + strings.Replace(itemsJob, "NOT pinned", "NOT pinned AND account_id <> 5", 1) + "max_percent = 25")
+	w.config(
+		mailTable + strings.Replace(itemsJob, "NOT pinned", "NOT pinned AND account_id <> 5", 1) + "max_percent = 25",
+	)
 	w.contains(w.run(3, "cleanup", "items").output(), "rule changed")
 	w.contains(w.run(3, "nightjar", "runs", "resume", "items:"+day(0)).output(), "101 of 146 rows")
 	w.contains(w.run(2, "cleanup", "items", "--config", "old.toml").output(), "newer version")
@@ -167,8 +190,8 @@ func TestAChangedRuleHoldsTheRunAndPlansAnew(t *testing.T) {
 
 func TestTheRunnerDeliversByItselfUntilABrokerIsAdded(t *testing.T) {
 	w := newWorld(t).items(200, "connections = 1", "")
-	w.smtp.Script(func(s standin.Step) string {
-		if w.smtp.Count() >= 50 && (s.Stage == standin.Mail || s.Stage == standin.Greeting) {
+	w.smtp.Script(func(s fake.Step) string {
+		if w.smtp.Count() >= 50 && (s.Stage == fake.Mail || s.Stage == fake.Greeting) {
 			return "421 4.3.2 going down"
 		}
 		return ""
@@ -183,8 +206,12 @@ func TestTheRunnerDeliversByItselfUntilABrokerIsAdded(t *testing.T) {
 
 func TestLabelsAndNamesStayText(t *testing.T) {
 	w := newWorld(t).items(1, "", "")
-	w.sql(`UPDATE items SET name = CASE WHEN name LIKE '%1' THEN '<img src=x onerror=alert(1)> & Zoë' ELSE E'a\r\n.\r\nMAIL FROM:<x@y>' END`)
-	w.config(mailTable + strings.Replace(itemsJob, "email FROM", `email, E'Eve\\r\\nBcc: spy@example.com <b>' AS name FROM`, 1) +
+	w.sql(
+		`UPDATE items SET name = CASE WHEN name LIKE '%1' THEN '<img src=x onerror=alert(1)> & Zoë' ELSE E'a\r\n` +
+			`.\r\nMAIL FROM:<x@y>' END`,
+	)
+	w.config(mailTable +
+		strings.Replace(itemsJob, "email FROM", `email, E'Eve\\r\\nBcc: spy@example.com <b>' AS name FROM`, 1) +
 		`template.subject = "{{range .Labels}}{{.}}{{end}}{{.Name}}"`)
 	w.run(0, "cleanup", "items")
 	l := w.only(owner(1))
@@ -203,7 +230,10 @@ func TestBadSettingsExitTwoBeforeAnythingIsDeleted(t *testing.T) {
 		{`"items"`, `"keyless"`, "has no primary key"},
 		{`"items"`, `"seen"`, "is not a table"},
 		{`"items"`, `"nightjar.runs"`, "not one of the application's tables"},
-		{"expires_at <", "expired_at <", `cleanup.items.where: column \"expired_at\" does not exist. Perhaps you meant`},
+		{
+			"expires_at <", "expired_at <",
+			`cleanup.items.where: column \"expired_at\" does not exist. Perhaps you meant`,
+		},
 		{"NOT pinned", "NOT pinned) OR (true", "cleanup.items.where: the SQL closes a parenthesis"},
 		{"NOT pinned", "name::int > 0", "cleanup.items.where: a value in some row is invalid"},
 		{`"account_id"`, `"max(account_id)"`, "cleanup.items.account: aggregate functions"},

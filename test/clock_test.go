@@ -12,7 +12,8 @@ func worldInTime(t *testing.T, start string) *world {
 	w := worldOn(t, sharedDB)
 	w.sql(`CREATE SCHEMA fake; CREATE TABLE fake.clock AS SELECT '` + start + `'::timestamptz AS at;
 		CREATE FUNCTION fake.now() RETURNS timestamptz STABLE LANGUAGE sql AS 'SELECT at FROM fake.clock';
-		ALTER DATABASE ` + w.name + ` SET search_path = public, fake, pg_catalog; ALTER DATABASE ` + w.name + ` SET synchronous_commit = off;
+		ALTER DATABASE ` + w.name + ` SET search_path = public, fake, pg_catalog; ALTER DATABASE ` + w.name +
+		` SET synchronous_commit = off;
 		CREATE TABLE things (id int PRIMARY KEY, expires_at timestamptz)`)
 	return w.migrated()
 }
@@ -24,13 +25,18 @@ func (w *world) tickAt(at time.Time) {
 }
 
 func thingsJob(name, schedule, zone string) string {
-	return fmt.Sprintf("[cleanup.%s]\nschedule = %q\ntimezone = %q\ntable = 'things'\nwhere = 'expires_at < @cutoff'\n", name, schedule, zone)
+	return fmt.Sprintf(
+		"[cleanup.%s]\nschedule = %q\ntimezone = %q\ntable = 'things'\nwhere = 'expires_at < @cutoff'\n", name,
+		schedule, zone,
+	)
 }
 
 func TestAYearOfTicksGivesOneRunPerLocalDate(t *testing.T) {
 	w := worldInTime(t, "2025-01-01 12:00Z")
 	// 02:15 is skipped in spring in both zones, by half an hour on Lord Howe, and repeated in Berlin's autumn.
-	w.config(thingsJob("berlin", "15 2 * * *", "Europe/Berlin") + thingsJob("howe", "15 2 * * *", "Australia/Lord_Howe"))
+	w.config(
+		thingsJob("berlin", "15 2 * * *", "Europe/Berlin") + thingsJob("howe", "15 2 * * *", "Australia/Lord_Howe"),
+	)
 	changes := map[string]bool{"03-29": true, "04-05": true, "10-04": true, "10-25": true}
 	for at := time.Date(2025, 1, 1, 12, 0, 0, 0, time.UTC); at.Year() == 2025; at = at.AddDate(0, 0, 1) {
 		w.tickAt(at)
@@ -38,9 +44,12 @@ func TestAYearOfTicksGivesOneRunPerLocalDate(t *testing.T) {
 			w.tickAt(at.Add(time.Duration(minutes) * time.Minute))
 		}
 	}
-	w.expect(`SELECT job, count(*), count(DISTINCT date), min(date), max(date), bool_and(state = 'finished' AND opened_at >= scheduled_at)
-		FROM nightjar.runs GROUP BY 1 ORDER BY 1`, "berlin 364 364 2025-01-02 2025-12-31 t; howe 364 364 2025-01-02 2025-12-31 t")
-	w.expect(`SELECT scheduled_at AT TIME ZONE 'UTC' FROM nightjar.runs WHERE key IN ('berlin:2025-03-30', 'berlin:2025-10-26', 'howe:2025-10-05') ORDER BY key`,
+	w.expect(`SELECT job, count(*), count(DISTINCT date), min(date), max(date), bool_and(state = 'finished'
+		AND opened_at >= scheduled_at)
+		FROM nightjar.runs GROUP BY 1 ORDER BY 1`,
+		"berlin 364 364 2025-01-02 2025-12-31 t; howe 364 364 2025-01-02 2025-12-31 t")
+	w.expect(`SELECT scheduled_at AT TIME ZONE 'UTC' FROM nightjar.runs WHERE key IN ('berlin:2025-03-30', `+
+		`'berlin:2025-10-26', 'howe:2025-10-05') ORDER BY key`,
 		"2025-03-30 01:00:00; 2025-10-26 00:15:00; 2025-10-04 15:30:00")
 }
 
@@ -57,7 +66,10 @@ func TestFourteenDaysDownGiveOneCleanupAndThirteenSkippedDates(t *testing.T) {
 	w.awaitAlerts("")
 
 	w.tickAt(time.Date(2025, 5, 16, 9, 0, 0, 0, time.UTC))
-	w.expect("SELECT state, count(*), min(date), max(date) FROM nightjar.runs GROUP BY 1 ORDER BY 1", "finished 2 2025-05-02 2025-05-16; skipped 13 2025-05-03 2025-05-15")
+	w.expect(
+		"SELECT state, count(*), min(date), max(date) FROM nightjar.runs GROUP BY 1 ORDER BY 1",
+		"finished 2 2025-05-02 2025-05-16; skipped 13 2025-05-03 2025-05-15",
+	)
 	w.contains(w.run(2, "cleanup", "things", "--date", "2025-05-10").output(), "older than the newest run")
 }
 

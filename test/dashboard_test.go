@@ -17,7 +17,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/nightjar-run/nightjar/internal/devstack"
-	"github.com/nightjar-run/nightjar/internal/standin"
+	"github.com/nightjar-run/nightjar/internal/fake"
 )
 
 var screenshots = flag.String("screenshots", "", "a folder to save pictures of the dashboard and of a report in")
@@ -28,9 +28,11 @@ func troubledNight(t *testing.T) *world {
 	payments, err := os.ReadFile(filepath.Join(w.dir, "nightjar.toml"))
 	w.must(err)
 	w.items(200, "", "")
-	w.config(strings.Replace(string(payments), operators, operators+"\nrate = '60/s'", 1) + itemsJob + "max_percent = 100")
-	w.smtp.Script(func(s standin.Step) string {
-		return map[bool]string{true: "550 5.1.1 <" + s.To + ">"}[s.Stage == standin.Rcpt && s.To == owner(3)]
+	w.config(
+		strings.Replace(string(payments), operators, operators+"\nrate = '60/s'", 1) + itemsJob + "max_percent = 100",
+	)
+	w.smtp.Script(func(s fake.Step) string {
+		return map[bool]string{true: "550 5.1.1 <" + s.To + ">"}[s.Stage == fake.Rcpt && s.To == owner(3)]
 	})
 	w.write("in/acct_1/"+day(-1)+".csv", "id,ref,amount,currency,at\n1,ch_<script>alert(1)</script>,12.50,usd,\n")
 	w.run(0, "cleanup", "items")
@@ -41,7 +43,10 @@ func troubledNight(t *testing.T) *world {
 func TestTheDashboardInABrowser(t *testing.T) {
 	w := troubledNight(t)
 	site := w.serve("--rabbitmq-ui", "http://127.0.0.1:15672/")
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU, chromedp.Flag("disable-component-update", true), chromedp.WSURLReadTimeout(*patience))
+	options := append(
+		chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU, chromedp.Flag("disable-component-update", true),
+		chromedp.WSURLReadTimeout(*patience),
+	)
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
 	}
@@ -56,9 +61,17 @@ func TestTheDashboardInABrowser(t *testing.T) {
 		url  string
 		want []string
 	}{
-		"tonight":     {site, []string{"2 alerts need you", "nightjar differences --job payments", "200 of 201 sent, 1 failed", "Failures by class", "rejected"}},
-		"job":         {site + "/jobs/items", []string{"items:" + day(0), "finished"}},
-		"run":         {site + "/runs/items:" + day(0), []string{"Timeline", "due ", "Reports left", owner(3), "finalize"}},
+		"tonight": {
+			site,
+			[]string{
+				"2 alerts need you", "nightjar differences --job payments", "200 of 201 sent, 1 failed",
+				"Failures by class", "rejected",
+			},
+		},
+		"job": {site + "/jobs/items", []string{"items:" + day(0), "finished"}},
+		"run": {
+			site + "/runs/items:" + day(0), []string{"Timeline", "due ", "Reports left", owner(3), "finalize"},
+		},
 		"differences": {site + "/differences", []string{"ch_<script>alert(1)</script>", "12.50 USD"}},
 		"search":      {site + "/search?account=12", []string{owner(12), "sent"}},
 		"report":      {"file://" + w.dir + "/report.html", []string{"13 items removed", "and 3 more"}},
@@ -74,7 +87,8 @@ func TestTheDashboardInABrowser(t *testing.T) {
 			w.must(err)
 			w.contains(text, c.want...)
 			fits, err := chromedp.Run(ctx, chromedp.Evaluate[bool](
-				"document.documentElement.scrollWidth <= innerWidth && !document.scripts.length && !performance.getEntriesByType('resource').length"))
+				"document.documentElement.scrollWidth <= innerWidth && !document.scripts.length && "+
+					"!performance.getEntriesByType('resource').length"))
 			w.must(err)
 			equal(w, name+" fits the screen and loads nothing", fits, true)
 			if *screenshots != "" {
@@ -84,14 +98,18 @@ func TestTheDashboardInABrowser(t *testing.T) {
 			}
 		}
 	}
-	w.contains(w.get(200, site, "Authorization", "Bearer "+apiToken), `href="http://127.0.0.1:15672/#/queues/%2F/nightjar.deliveries"`, `http-equiv="refresh"`)
+	w.contains(
+		w.get(200, site, "Authorization", "Bearer "+apiToken),
+		`href="http://127.0.0.1:15672/#/queues/%2F/nightjar.deliveries"`, `http-equiv="refresh"`,
+	)
 }
 
 func TestWithNoTokenOnlyATerminalGetsADashboard(t *testing.T) {
 	w := newWorld(t).items(1, "", "")
 	for _, onTerminal := range []bool{false, true} {
 		address := devstack.Address(devstack.FreePort())
-		site, command := "http://"+address, exec.Command(filepath.Join(binDir, "nightjar"), "serve", "--listen", address)
+		site := "http://" + address
+		command := exec.Command(filepath.Join(binDir, "nightjar"), "serve", "--listen", address)
 		server := w.startCommand(command, onTerminal)
 		w.await("it serves", func() bool { return strings.Contains(server.stdout.String(), "Serving") })
 		w.get(200, site+"/metrics")
@@ -120,8 +138,10 @@ func TestTheDashboardNeedsItsTokenAndMetricsSayNothingPrivate(t *testing.T) {
 	w.get(200, site+"/healthz")
 	w.get(200, site+"/readyz")
 	metrics := w.get(200, site+"/metrics")
-	w.contains(metrics, `nightjar_alert{name="deliveries_failed",nightjar_job="items"} 1`, `nightjar_alert{name="run_held",nightjar_job="items"} 0`,
-		`nightjar_reports{nightjar_job="items",state="sent"} 200`, `nightjar_open_differences{nightjar_job="payments"} 1`)
+	w.contains(metrics, `nightjar_alert{name="deliveries_failed",nightjar_job="items"} 1`,
+		`nightjar_alert{name="run_held",nightjar_job="items"} 0`,
+		`nightjar_reports{nightjar_job="items",state="sent"} 200`,
+		`nightjar_open_differences{nightjar_job="payments"} 1`)
 	w.lacks(metrics, "example", "acct_", "ch_", "-item-", day(0), apiToken)
 
 	w.sql("INSERT INTO nightjar.migrations (version_id, is_applied) VALUES (9999, true)")

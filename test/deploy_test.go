@@ -16,7 +16,9 @@ func TestTheCrontabReadsAnEnvFileWithNoQuotes(t *testing.T) {
 	crontab, err := os.ReadFile("../deploy/crontab")
 	w.must(err)
 	_, command, _ := strings.Cut(string(crontab), "* * * * * nightjar ")
-	command = strings.NewReplacer("/etc/nightjar", w.dir, "/usr/bin", binDir, "| logger -t nightjar", "").Replace(command)
+	command = strings.NewReplacer("/etc/nightjar", w.dir, "/usr/bin", binDir, "| logger -t nightjar", "").Replace(
+		command,
+	)
 	shell := exec.CommandContext(t.Context(), "sh", "-c", command)
 	shell.Env = []string{}
 	if output, err := shell.CombinedOutput(); err != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nightjar-run/nightjar/internal/devstack"
-	"github.com/nightjar-run/nightjar/internal/standin"
+	"github.com/nightjar-run/nightjar/internal/fake"
 )
 
 const workQueue = "queues/%s/nightjar.deliveries"
@@ -35,7 +35,9 @@ func (w *world) withOwnBroker(nodes int) *world {
 	cluster, err := programs.StartRabbitMQ(w.Context(), nodes, quickStats...)
 	w.must(err)
 	w.Cleanup(cluster.Close)
-	w.broker, w.vhost, w.env["NIGHTJAR_AMQP_URL"] = cluster, "%2F", cluster.URL("/")
+	w.broker = cluster
+	w.vhost = "%2F"
+	w.env["NIGHTJAR_AMQP_URL"] = cluster.URL("/")
 	return w
 }
 
@@ -44,8 +46,8 @@ func (w *world) midNight(fault func()) {
 	var mails atomic.Int64
 	resume := make(chan struct{})
 	defer close(resume)
-	w.smtp.Script(func(s standin.Step) string {
-		if s.Stage == standin.Dot && mails.Add(1) > 20 {
+	w.smtp.Script(func(s fake.Step) string {
+		if s.Stage == fake.Dot && mails.Add(1) > 20 {
 			<-resume
 		}
 		return ""
@@ -94,7 +96,10 @@ func TestTheNightEndsThoughTheBrokerRefusesToHaveTheQueue(t *testing.T) {
 
 func TestAFullQueueOnlySlowsTheNight(t *testing.T) {
 	w := newWorld(t).withBroker().items(1500, "", "")
-	w.queueAPI(http.MethodPut, "policies/%s/small", `{"pattern": "^nightjar.deliveries$", "definition": {"max-length": 100}, "apply-to": "queues"}`)
+	w.queueAPI(
+		http.MethodPut, "policies/%s/small",
+		`{"pattern": "^nightjar.deliveries$", "definition": {"max-length": 100}, "apply-to": "queues"}`,
+	)
 	runner := w.start("cleanup", "items")
 	w.awaitSQL("EXISTS (SELECT FROM nightjar.runs WHERE state = 'delivering')")
 	if runner.wait() == 0 { // The limit is loose, and one burst may pass it whole.
@@ -122,17 +127,26 @@ func TestForeignMessagesAreDeadLettered(t *testing.T) {
 	mailing := w.text("SELECT id FROM nightjar.mailings")
 	for _, body := range []string{
 		"not json", strings.Repeat("x", 100_000), fmt.Sprintf(`{"v":2,"mailing":%q,"delivery":1}`, mailing),
-		fmt.Sprintf(`{"v":1,"mailing":%q,"delivery":1}`, uuid.New()), fmt.Sprintf(`{"v":1,"mailing":%q,"delivery":999}`, mailing),
+		fmt.Sprintf(`{"v":1,"mailing":%q,"delivery":1}`, uuid.New()),
+		fmt.Sprintf(`{"v":1,"mailing":%q,"delivery":999}`, mailing),
 		fmt.Sprintf(`{"v":1,"mailing":%q,"delivery":1}`, mailing), // This one is only a duplicate.
 	} {
-		w.queueAPI(http.MethodPost, "exchanges/%s/nightjar/publish", fmt.Sprintf(`{"routing_key": "deliveries", "properties": {}, "payload_encoding": "string", "payload": %q}`, body))
+		w.queueAPI(
+			http.MethodPost, "exchanges/%s/nightjar/publish",
+			fmt.Sprintf(
+				`{"routing_key": "deliveries", "properties": {}, "payload_encoding": "string", "payload": %q}`, body,
+			),
+		)
 	}
 	probes := devstack.Address(devstack.FreePort())
 	w.worker("--listen", probes)
 	w.judgeExact(20)
 	w.awaitQueue("nightjar.deliveries.dead", 5)
 	w.awaitQueue("nightjar.deliveries", 0)
-	w.contains(w.get(200, "http://"+probes+"/metrics"), `nightjar_worker_outcomes_total{class="dead_letter"} 5`, `nightjar_worker_outcomes_total{class="sent"} 20`)
+	w.contains(
+		w.get(200, "http://"+probes+"/metrics"), `nightjar_worker_outcomes_total{class="dead_letter"} 5`,
+		`nightjar_worker_outcomes_total{class="sent"} 20`,
+	)
 }
 
 func TestTheBrokerIsAwayRestartsAndLosesItsDisk(t *testing.T) {
@@ -145,7 +159,9 @@ func TestTheBrokerIsAwayRestartsAndLosesItsDisk(t *testing.T) {
 	w.midNight(func() {
 		node.Kill()
 		w.must(node.Start(t.Context()))
-		w.await("the worker consumes again", func() bool { return strings.Contains(w.queueAPI("GET", "consumers/%s", ""), "delivery-worker@") })
+		w.await("the worker consumes again", func() bool {
+			return strings.Contains(w.queueAPI("GET", "consumers/%s", ""), "delivery-worker@")
+		})
 		node.Kill()
 		w.must(node.Wipe())
 		w.must(node.Start(t.Context()))
@@ -209,7 +225,9 @@ func TestTheBrokerOverTLS(t *testing.T) {
 			}
 		}
 	}()
-	w.env["NIGHTJAR_AMQP_URL"] = strings.NewReplacer("amqp:", "amqps:", node, listener.Addr().String()).Replace(w.env["NIGHTJAR_AMQP_URL"])
+	w.env["NIGHTJAR_AMQP_URL"] = strings.NewReplacer("amqp:", "amqps:", node, listener.Addr().String()).Replace(
+		w.env["NIGHTJAR_AMQP_URL"],
+	)
 	w.contains(w.run(3, "nightjar", "doctor").output(), "certificate")
 	w.env["NIGHTJAR_AMQP_URL"] += "?cacertfile=" + trust
 	w.worker()

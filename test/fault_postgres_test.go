@@ -18,7 +18,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/nightjar-run/nightjar/internal/devstack"
-	"github.com/nightjar-run/nightjar/internal/standin"
+	"github.com/nightjar-run/nightjar/internal/fake"
 )
 
 // certificate returns one for 127.0.0.1, and the path of a file that trusts it.
@@ -86,7 +86,7 @@ func TestAFailoverLeavesNoClaimForGood(t *testing.T) {
 	for name, workerLeaves := range map[string]bool{"the worker stays": false, "the worker leaves": true} {
 		t.Run(name, func(t *testing.T) {
 			w := worldWithOwnPostgres(t).withBroker().items(100, "lease = '8s'\nconnections = 1", "")
-			await, release := w.stallAt(standin.Dot, owner(20))
+			await, release := w.stallAt(fake.Dot, owner(20))
 			w.run(0, "cleanup", "items")
 			worker := w.worker()
 			await()
@@ -106,7 +106,7 @@ func TestAFailoverLeavesNoClaimForGood(t *testing.T) {
 
 func TestAFailoverThatLosesAMailingMarksNoOtherAsSent(t *testing.T) {
 	w := worldWithOwnPostgres(t).withBroker().items(1, "lease = '1m'", "")
-	await, release := w.stallAt(standin.Dot, owner(1))
+	await, release := w.stallAt(fake.Dot, owner(1))
 	w.worker()
 	w.awaitSQL("EXISTS (SELECT FROM nightjar.workers)")
 	w.failOver(func() {
@@ -130,7 +130,8 @@ func TestOwnCommitsAreDurableWhereOthersAreNot(t *testing.T) {
 	w := newWorld(t).items(5, "", "")
 	w.sql(`CREATE TABLE commits (written text, setting text);
 		CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-			INSERT INTO public.commits VALUES (TG_TABLE_NAME, current_setting('synchronous_commit')); RETURN NULL; END $$;
+			INSERT INTO public.commits VALUES (TG_TABLE_NAME, current_setting('synchronous_commit')); RETURN NULL;
+			END $$;
 		ALTER DATABASE ` + w.name + ` SET synchronous_commit = off`)
 	// A deferred trigger runs last, and so sees the setting under which its transaction commits.
 	for _, table := range []string{"deliveries", "jobs", "runs"} {
@@ -169,21 +170,26 @@ func TestConnectionsCutDuringCommit(t *testing.T) {
 	var commits, cuts atomic.Int64
 	w.through("NIGHTJAR_DATABASE_URL", w.pg.Port).CutAfter(func(sent []byte) bool {
 		// The ledger's statements commit by themselves.
-		commit := bytes.Contains(sent, []byte("commit\x00")) || bytes.Contains(sent, []byte("deliveryTurn"))
+		commit := bytes.Contains(sent, []byte("commit\x00")) || bytes.Contains(sent, []byte("recordAndClaim"))
 		return commit && commits.Add(1)%4 == 0 && cuts.Add(1) > 0
 	})
 	w.await("a launch gets through", func() bool { return w.start("cleanup", "items").wait() == 0 })
 	before := cuts.Load()
 	w.worker()
 	w.env["NIGHTJAR_DATABASE_URL"] = w.pg.URL(w.name)
-	if w.judgeExact(100); before < 3 || cuts.Load() < before+3 {
+	w.judgeExact(100)
+	if before < 3 || cuts.Load() < before+3 {
 		t.Errorf("only %d and %d commits were cut", before, cuts.Load()-before)
 	}
 }
 
 func TestAnOutboxRowThatCommitsLateIsPublished(t *testing.T) {
 	w := newWorld(t).withBroker().items(5, "", "")
-	w.config(mailTable + "lease = '1h'" + itemsJob + "lease = '5m'" + strings.NewReplacer("cleanup.items", "cleanup.quick", "NOT pinned", "false").Replace(itemsJob) + "empty = 'send'")
+	w.config(
+		mailTable + "lease = '1h'" + itemsJob + "lease = '5m'" +
+			strings.NewReplacer("cleanup.items", "cleanup.quick", "NOT pinned", "false").Replace(itemsJob) +
+			"empty = 'send'",
+	)
 	gate := w.gate("AFTER UPDATE ON nightjar.mailings FOR EACH ROW WHEN (NEW.job = 'items')")
 	w.worker()
 	// The runners cannot reach the broker, so both rows are for the worker's one relay to find.
@@ -208,13 +214,18 @@ func TestBehindPgBouncerInTransactionModeOverTLS(t *testing.T) {
 	certificate, trust := w.certificate()
 	key, err := x509.MarshalPKCS8PrivateKey(certificate.PrivateKey)
 	w.must(err)
-	port, in := devstack.FreePort(), func(name string) string { return filepath.Join(w.pg.Dir, "bouncer-"+name) }
+	port := devstack.FreePort()
+	in := func(name string) string { return filepath.Join(w.pg.Dir, "bouncer-"+name) }
 	for name, text := range map[string]string{
-		"pem":   string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Certificate[0]})) + string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
+		"pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Certificate[0]})) +
+			string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
 		"users": fmt.Sprintf(`"postgres" %q`+"\n", w.pg.Password),
-		"ini": fmt.Sprintf("[databases]\n* = host=127.0.0.1 port=%d\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %d\nunix_socket_dir =\n"+
-			"pool_mode = transaction\ndefault_pool_size = 6\nserver_round_robin = 1\nauth_type = plain\nauth_file = %s\n"+
-			"client_tls_sslmode = require\nclient_tls_key_file = %s\nclient_tls_cert_file = %[4]s\n", w.pg.Port, port, in("users"), in("pem")),
+		"ini": fmt.Sprintf("[databases]\n* = host=127.0.0.1 port=%d\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"+
+			"listen_port = %d\nunix_socket_dir =\n"+
+			"pool_mode = transaction\ndefault_pool_size = 6\nserver_round_robin = 1\nauth_type = plain\n"+
+			"auth_file = %s\n"+
+			"client_tls_sslmode = require\nclient_tls_key_file = %s\nclient_tls_cert_file = %[4]s\n", w.pg.Port, port,
+			in("users"), in("pem")),
 	} {
 		w.must(os.WriteFile(in(name), []byte(text), 0o644))
 	}
@@ -222,7 +233,8 @@ func TestBehindPgBouncerInTransactionModeOverTLS(t *testing.T) {
 	w.must(err)
 	t.Cleanup(func() { bouncer.Stop(syscall.SIGKILL) })
 	w.must(bouncer.Await(t.Context(), devstack.Listening(port)))
-	w.env["NIGHTJAR_DATABASE_URL"] = strings.Replace(w.pg.URL(w.name), devstack.Address(w.pg.Port), devstack.Address(port), 1) + "?sslmode=verify-full&sslrootcert=" + trust
+	pooled := strings.Replace(w.pg.URL(w.name), devstack.Address(w.pg.Port), devstack.Address(port), 1)
+	w.env["NIGHTJAR_DATABASE_URL"] = pooled + "?sslmode=verify-full&sslrootcert=" + trust
 
 	w.migrated().worker()
 	w.worker()

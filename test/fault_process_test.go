@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/nightjar-run/nightjar/internal/standin"
+	"github.com/nightjar-run/nightjar/internal/fake"
 )
 
 const shortLease = "lease = '3s'\n"
@@ -33,7 +33,7 @@ func TestAKilledRunnerIsResumedByTheNextLaunch(t *testing.T) {
 
 // stallAt makes the mail server wait at a stage of one recipient's first mail. It returns a way to wait for that
 // moment, and a way to let the server go on.
-func (w *world) stallAt(stage standin.Stage, to string) (await, release func()) {
+func (w *world) stallAt(stage fake.Stage, to string) (await, release func()) {
 	var reached, released atomic.Bool
 	resume := make(chan struct{})
 	release = func() {
@@ -42,7 +42,7 @@ func (w *world) stallAt(stage standin.Stage, to string) (await, release func()) 
 		}
 	}
 	w.Cleanup(release)
-	w.smtp.Script(func(s standin.Step) string {
+	w.smtp.Script(func(s fake.Step) string {
 		if s.Stage == stage && s.To == to && !reached.Swap(true) {
 			<-resume
 		}
@@ -52,7 +52,7 @@ func (w *world) stallAt(stage standin.Stage, to string) (await, release func()) 
 }
 
 func TestAKilledWorkerLosesNothing(t *testing.T) {
-	for moment, stage := range map[string]standin.Stage{"before the send": standin.Rcpt, "after acceptance": standin.Dot} {
+	for moment, stage := range map[string]fake.Stage{"before the send": fake.Rcpt, "after acceptance": fake.Dot} {
 		t.Run(moment, func(t *testing.T) {
 			w := newWorld(t).withBroker().items(100, shortLease+"connections = 2", "")
 			await, release := w.stallAt(stage, owner(50))
@@ -63,7 +63,7 @@ func TestAKilledWorkerLosesNothing(t *testing.T) {
 			release()
 			w.worker()
 			w.judge(100)
-			equal(w, "copies", len(w.inbox()[owner(50)]), map[standin.Stage]int{standin.Rcpt: 1, standin.Dot: 2}[stage])
+			equal(w, "copies", len(w.inbox()[owner(50)]), map[fake.Stage]int{fake.Rcpt: 1, fake.Dot: 2}[stage])
 			if resent := w.latest().Reports.Resent; resent > 8 {
 				t.Errorf("two connections left %d deliveries uncertain", resent)
 			}
@@ -88,7 +88,7 @@ func TestAWorkerKilledBeforeItsAckSendsNothingTwice(t *testing.T) {
 
 func TestAFrozenWorkerWritesNoFinalDotAfterItsLease(t *testing.T) {
 	w := newWorld(t).withBroker().items(30, shortLease+"connections = 1", "")
-	await, release := w.stallAt(standin.Rcpt, owner(15))
+	await, release := w.stallAt(fake.Rcpt, owner(15))
 	w.run(0, "cleanup", "items")
 	frozen := w.worker()
 	await()
@@ -106,7 +106,7 @@ func TestCrashesAloneNeverLeaveAReportUnsent(t *testing.T) {
 	w := newWorld(t).items(1, "lease = '1s'\nmax_attempts = 1", "")
 	w.withBroker().run(0, "cleanup", "items")
 	for range 5 {
-		await, release := w.stallAt(standin.Rcpt, owner(1))
+		await, release := w.stallAt(fake.Rcpt, owner(1))
 		doomed := w.worker()
 		await()
 		doomed.kill()
@@ -118,7 +118,7 @@ func TestCrashesAloneNeverLeaveAReportUnsent(t *testing.T) {
 
 func TestARollingRestartCausesNoDuplicate(t *testing.T) {
 	w := newWorld(t).withBroker()
-	w.useSMTP(&standin.SMTP{RoundTrip: 20e6})
+	w.useSMTP(&fake.SMTP{RoundTrip: 20e6})
 	w.items(1500, "connections = 4", "").run(0, "cleanup", "items")
 	workers := []*process{w.worker(), w.worker()}
 	restarts := 0
@@ -128,14 +128,15 @@ func TestARollingRestartCausesNoDuplicate(t *testing.T) {
 		workers[restarts%2].stop()
 		workers[restarts%2] = w.worker()
 	}
-	if w.judgeExact(1500); restarts < 2 {
+	w.judgeExact(1500)
+	if restarts < 2 {
 		t.Errorf("only %d restarts fell within the night", restarts)
 	}
 }
 
 func TestASignalFinishesTheSendUnderWay(t *testing.T) {
 	w := newWorld(t).withBroker().items(40, "connections = 2", "")
-	await, release := w.stallAt(standin.Dot, owner(20))
+	await, release := w.stallAt(fake.Dot, owner(20))
 	w.run(0, "cleanup", "items")
 	worker := w.worker()
 	await()
@@ -150,7 +151,7 @@ func TestASignalFinishesTheSendUnderWay(t *testing.T) {
 
 func TestAReportCancelledInAWorkersHandsIsNotSent(t *testing.T) {
 	w := newWorld(t).withBroker().items(8, "connections = 1", "")
-	await, release := w.stallAt(standin.Greeting, "")
+	await, release := w.stallAt(fake.Greeting, "")
 	w.run(0, "cleanup", "items")
 	w.worker()
 	await()

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nightjar-run/nightjar/internal/standin"
+	"github.com/nightjar-run/nightjar/internal/fake"
 )
 
 var (
@@ -29,10 +29,10 @@ type chaos struct {
 	mu        sync.Mutex
 	allowance int
 	opened    sync.Cond
-	smtpFault func(standin.Step) string
+	smtpFault func(fake.Step) string
 }
 
-func (c *chaos) script(s standin.Step) string {
+func (c *chaos) script(s fake.Step) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.smtpFault != nil {
@@ -41,7 +41,7 @@ func (c *chaos) script(s standin.Step) string {
 			return reply
 		}
 	}
-	for s.Stage == standin.Dot && c.smtp.Count() >= c.allowance {
+	for s.Stage == fake.Dot && c.smtp.Count() >= c.allowance {
 		c.opened.Wait()
 	}
 	return ""
@@ -55,11 +55,11 @@ func (c *chaos) allow(mails int) {
 }
 
 func (c *chaos) breakSMTP() {
-	stage := []standin.Stage{standin.Greeting, standin.Mail, standin.Rcpt, standin.Data, standin.Dot}[c.random.IntN(5)]
-	reply := []string{"451 4.3.0 later", "554 5.7.1 no", "421 4.4.2 closing", standin.Drop}[c.random.IntN(4)]
+	stage := []fake.Stage{fake.Greeting, fake.Mail, fake.Rcpt, fake.Data, fake.Dot}[c.random.IntN(5)]
+	reply := []string{"451 4.3.0 later", "554 5.7.1 no", "421 4.4.2 closing", fake.Drop}[c.random.IntN(4)]
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.smtpFault = func(s standin.Step) string { return map[standin.Stage]string{stage: reply}[s.Stage] }
+	c.smtpFault = func(s fake.Step) string { return map[fake.Stage]string{stage: reply}[s.Stage] }
 }
 
 // replace does something to a random worker and starts another in its place.
@@ -92,8 +92,12 @@ func (c *chaos) failOverBehind() {
 }
 
 func TestRandomFaults(t *testing.T) {
-	w := worldWithOwnPostgres(t).withOwnBroker(1).items(*soakReports, "lease = '2s'\nmax_attempts = 100\nconnections = 4", "lease = '3s'\nbatch_size = 1000")
-	database, broker, node := w.through("NIGHTJAR_DATABASE_URL", w.pg.Port), w.through("NIGHTJAR_AMQP_URL", w.broker.Nodes[0].Port), w.broker.Nodes[0]
+	w := worldWithOwnPostgres(t).withOwnBroker(1).items(
+		*soakReports, "lease = '2s'\nmax_attempts = 100\nconnections = 4", "lease = '3s'\nbatch_size = 1000",
+	)
+	database, broker, node := w.through("NIGHTJAR_DATABASE_URL", w.pg.Port), w.through(
+		"NIGHTJAR_AMQP_URL", w.broker.Nodes[0].Port,
+	), w.broker.Nodes[0]
 	c := &chaos{world: w, random: rand.New(rand.NewPCG(*soakSeed, 0))}
 	c.opened.L = &c.mu
 	w.smtp.Script(c.script)
@@ -124,7 +128,8 @@ func TestRandomFaults(t *testing.T) {
 	w.run(0, "cleanup", "items")
 
 	api := func(path string) func() {
-		return func() { _, _ = node.API(t.Context(), http.MethodDelete, fmt.Sprintf(path, w.vhost), "") } // It may be gone already.
+		// It may be gone already.
+		return func() { _, _ = node.API(t.Context(), http.MethodDelete, fmt.Sprintf(path, w.vhost), "") }
 	}
 	faults := []struct {
 		name   string
@@ -146,7 +151,8 @@ func TestRandomFaults(t *testing.T) {
 		{"broker wiped", 3, func() { node.Kill(); w.must(node.Wipe()); w.must(node.Start(t.Context())) }},
 	}
 	c.workers = []*process{w.worker(), w.worker(), w.worker()}
-	left, began := *soakFaults-counted["runner killed"]-counted["database connections cut"], time.Now()
+	left := *soakFaults - counted["runner killed"] - counted["database connections cut"]
+	began := time.Now()
 	for i := range left {
 		// The fault strikes once mail flows again, and while more is under way.
 		sent := w.smtp.Count()
@@ -154,7 +160,8 @@ func TestRandomFaults(t *testing.T) {
 		w.await("mail flows", func() bool { return w.smtp.Count() > sent })
 		pick := c.random.IntN(1000)
 		for _, f := range faults {
-			if pick -= f.weight; pick < 0 {
+			pick -= f.weight
+			if pick < 0 {
 				counted[f.name]++
 				f.cause()
 				break

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/nightjar-run/nightjar/internal/standin"
+	"github.com/nightjar-run/nightjar/internal/fake"
 )
 
 func TestARenamedJobsRunIsShownAlertedOnAndReported(t *testing.T) {
@@ -19,7 +19,9 @@ func TestARenamedJobsRunIsShownAlertedOnAndReported(t *testing.T) {
 	w.awaitSQL("(SELECT count(*) FROM items) = 146")
 	runner.signal(sigterm).exits(4)
 
-	w.config(mailTable + alerts + strings.Replace(itemsJob, "cleanup.items", "cleanup.renamed", 1) + "max_percent = 100")
+	w.config(
+		mailTable + alerts + strings.Replace(itemsJob, "cleanup.items", "cleanup.renamed", 1) + "max_percent = 100",
+	)
 	w.run(0, "cleanup", "renamed")
 	w.run(0, "clock")
 	key := "items:" + day(0)
@@ -65,9 +67,9 @@ func TestAnApprovedRunWritesToTodaysAddresses(t *testing.T) {
 
 // refuse has the mail server answer RCPT with reply for the accounts that are picked.
 func (w *world) refuse(reply string, picked func(account int) bool) {
-	w.smtp.Script(func(s standin.Step) string {
+	w.smtp.Script(func(s fake.Step) string {
 		var account int
-		if _, err := fmt.Sscanf(s.To, "owner%d@", &account); err == nil && s.Stage == standin.Rcpt && picked(account) {
+		if _, err := fmt.Sscanf(s.To, "owner%d@", &account); err == nil && s.Stage == fake.Rcpt && picked(account) {
 			return reply
 		}
 		return ""
@@ -87,8 +89,8 @@ func TestDaysOfAUsedUpQuotaFailNoReport(t *testing.T) {
 	greylisted := make(chan string, 1)
 	greylisted <- "451 4.7.1 greylisted"
 	close(greylisted)
-	w.smtp.Script(func(s standin.Step) string {
-		if s.Stage == standin.Rcpt {
+	w.smtp.Script(func(s fake.Step) string {
+		if s.Stage == fake.Rcpt {
 			return <-greylisted
 		}
 		return ""
@@ -119,14 +121,17 @@ func TestDeadAddressesFailByThemselves(t *testing.T) {
 					}
 				}
 				r := w.latest()
-				equal(w, "ending", fmt.Sprint(r.State, r.Reports.Sent, r.Reports.Failed), fmt.Sprint("finished", 300-failed, failed))
+				equal(
+					w, "ending", fmt.Sprint(r.State, r.Reports.Sent, r.Reports.Failed),
+					fmt.Sprint("finished", 300-failed, failed),
+				)
 				w.awaitAlerts("deliveries_failed")
 			})
 		}
 	}
 }
 
-// useResend sends through a stand-in for Resend's API, which answers 422 unless it takes the account.
+// useResend sends through a fake for Resend's API, which answers 422 unless it takes the account.
 func (w *world) useResend(takes func(account int) bool) {
 	provider := w.receive(func(out http.ResponseWriter, c call) {
 		var account int
@@ -156,7 +161,7 @@ func TestARelayThatRefusesEveryoneLikeADeadAddressFailsNoReport(t *testing.T) {
 
 func TestAHangUpAndARepeatedSignalStopAWorkerGently(t *testing.T) {
 	w := newWorld(t).withBroker().items(10, "on_uncertain = 'hold'", "")
-	await, release := w.stallAt(standin.Dot, owner(5))
+	await, release := w.stallAt(fake.Dot, owner(5))
 	w.run(0, "cleanup", "items")
 	worker := w.worker()
 	await()

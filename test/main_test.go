@@ -37,10 +37,12 @@ func TestMain(m *testing.M) {
 
 func runAll(m *testing.M) (err error) {
 	ctx := context.Background()
-	if programs, err = devstack.Find(ctx, false); err != nil {
+	programs, err = devstack.Find(ctx, false)
+	if err != nil {
 		return err
 	}
-	if binDir, err = os.MkdirTemp("", "nightjar-bin-"); err != nil {
+	binDir, err = os.MkdirTemp("", "nightjar-bin-")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(binDir)
@@ -62,7 +64,8 @@ func runAll(m *testing.M) (err error) {
 // build gives the programs the race detector if the tests have it.
 func build() error {
 	args := []string{"build", "-o", binDir + "/"}
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	info, _ := debug.ReadBuildInfo()
+	if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}
 	command := exec.Command("go", append(args, "../cmd/...")...)

@@ -12,7 +12,7 @@ import (
 	_ "github.com/emersion/go-message/charset"
 	"github.com/emersion/go-message/mail"
 
-	"github.com/nightjar-run/nightjar/internal/standin"
+	"github.com/nightjar-run/nightjar/internal/fake"
 )
 
 // itemsJob is the job that most tests run. Further settings go at its end.
@@ -40,10 +40,12 @@ func expiredIn(account int) int { return 1 + account%13 }
 func (w *world) items(accounts int, mailSettings, jobSettings string) *world {
 	w.sql(fmt.Sprintf(`
 		CREATE TABLE accounts (id bigint PRIMARY KEY, email text);
-		CREATE TABLE items (id bigserial PRIMARY KEY, account_id bigint, name text, pinned boolean, expires_at timestamptz);
+		CREATE TABLE items (id bigserial PRIMARY KEY, account_id bigint, name text, pinned boolean,
+			expires_at timestamptz);
 		INSERT INTO accounts SELECT a, 'owner' || a || '@customer.example' FROM generate_series(1, %[1]d) a;
 		INSERT INTO items (account_id, name, pinned, expires_at)
-		SELECT a, a || '-item-' || n, n = 0, now() + CASE WHEN n = -1 THEN interval '30 days' ELSE interval '-400 days' END
+		SELECT a, a || '-item-' || n, n = 0, now() + CASE WHEN n = -1 THEN interval '30 days'
+			ELSE interval '-400 days' END
 		FROM generate_series(1, %[1]d) a, generate_series(-1, 1 + a %% 13) n ORDER BY n, a`, accounts))
 	w.configure(mailSettings, jobSettings)
 	return w
@@ -62,13 +64,16 @@ type letter struct {
 	raw                                         []byte
 }
 
-func (w *world) read(r standin.Received) letter {
+func (w *world) read(r fake.Received) letter {
 	w.Helper()
 	reader, err := mail.CreateReader(bytes.NewReader(r.Body))
 	w.must(err)
 	to, err := reader.Header.AddressList("To")
 	w.must(err)
-	l := letter{envelope: strings.Join(r.To, ","), to: to[0].Address, name: to[0].Name, id: reader.Header.Get("Message-Id"), raw: r.Body}
+	l := letter{
+		envelope: strings.Join(r.To, ","), to: to[0].Address, name: to[0].Name, id: reader.Header.Get("Message-Id"),
+		raw: r.Body,
+	}
 	l.subject, err = reader.Header.Subject()
 	w.must(err)
 	for _, body := range []*string{&l.text, &l.html} {
@@ -122,7 +127,8 @@ func (w *world) checkReport(account int, l letter) {
 			}
 			seen[name[0]] = true
 		}
-		if equal(w, "labels for "+l.to, len(seen), min(lost, 10)); lost > 10 {
+		equal(w, "labels for "+l.to, len(seen), min(lost, 10))
+		if lost > 10 {
 			w.contains(body, fmt.Sprintf("and %d more", lost-10))
 		}
 	}
@@ -134,8 +140,12 @@ func (w *world) checkReport(account int, l letter) {
 func (w *world) judge(accounts int, except ...int) (extra int) {
 	w.Helper()
 	w.awaitFinished()
-	w.expect("SELECT count(*), count(*) FILTER (WHERE expires_at < now() AND NOT pinned) FROM items", fmt.Sprint(2*accounts, " 0"))
-	inbox, removed := w.inbox(), 0
+	w.expect(
+		"SELECT count(*), count(*) FILTER (WHERE expires_at < now() AND NOT pinned) FROM items",
+		fmt.Sprint(2*accounts, " 0"),
+	)
+	inbox := w.inbox()
+	removed := 0
 	delete(inbox, "ops@example.com")
 	for _, account := range except {
 		equal(w, "mails to "+owner(account), len(inbox[owner(account)]), 0)
@@ -146,13 +156,17 @@ func (w *world) judge(accounts int, except ...int) (extra int) {
 		for i, l := range inbox[owner(account)] {
 			if i == 0 {
 				w.checkReport(account, l)
-			} else if extra++; !bytes.Equal(l.raw, inbox[owner(account)][0].raw) {
+				continue
+			}
+			extra++
+			if !bytes.Equal(l.raw, inbox[owner(account)][0].raw) {
 				w.Fatalf("the copies for %s differ", l.to)
 			}
 		}
 	}
 	r := w.latest()
-	if equal(w, "removed", r.Removed, int64(removed)); int64(extra) > r.Reports.Resent+w.forgotten {
+	equal(w, "removed", r.Removed, int64(removed))
+	if int64(extra) > r.Reports.Resent+w.forgotten {
 		w.Fatalf("%d extra copies, and only %d uncertain outcomes", extra, r.Reports.Resent)
 	}
 	equal(w, "state", r.State, "finished")

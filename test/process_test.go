@@ -48,7 +48,9 @@ func (w *world) start(program string, args ...string) *process {
 func (w *world) startCommand(command *exec.Cmd, onTerminal bool) *process {
 	w.Helper()
 	p := &process{w: w, cmd: command, ended: make(chan struct{})}
-	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = w.dir, &p.stdout, &p.stderr
+	p.cmd.Dir = w.dir
+	p.cmd.Stdout = &p.stdout
+	p.cmd.Stderr = &p.stderr
 	if onTerminal {
 		screen, terminal, err := pty.Open()
 		w.must(err)
@@ -90,7 +92,8 @@ func (p *process) wait() int {
 }
 
 func (p *process) exits(code int) *process {
-	if p.w.Helper(); p.wait() != code {
+	p.w.Helper()
+	if p.wait() != code {
 		p.w.Fatalf("%s exited with %d, want %d:\n%s", p.cmd.Args, p.wait(), code, p.output())
 	}
 	return p
@@ -151,7 +154,10 @@ func (w *world) stopAll() {
 	if w.Failed() {
 		w.Logf("logs:\n%s", logs[max(0, len(logs)-6000):])
 	}
-	w.lacks(logs, "DATA RACE", "panic:", "mail-password", w.pg.Password, sharedBroker.Password, "@customer.example", "-item-", "ch_", "sk_test")
+	w.lacks(
+		logs, "DATA RACE", "panic:", "mail-password", w.pg.Password, sharedBroker.Password, "@customer.example",
+		"-item-", "ch_", "sk_test",
+	)
 }
 
 const sigterm = syscall.SIGTERM

@@ -37,9 +37,11 @@ func TestCascadesMustBeListed(t *testing.T) {
 func TestARowProtectedWhileItIsBeingLockedSurvives(t *testing.T) {
 	w := newWorld(t)
 	gate := w.gate("")
-	w.sql(`CREATE DOMAIN slow_id AS int CHECK (current_query() NOT LIKE '%FOR UPDATE%' AND current_query() NOT LIKE '%DELETE%'
+	w.sql(`CREATE DOMAIN slow_id AS int CHECK (current_query() NOT LIKE '%FOR UPDATE%'
+		AND current_query() NOT LIKE '%DELETE%'
 			OR current_query() LIKE 'EXPLAIN%' OR pass_gate());
-		CREATE TABLE items (id slow_id, part int, expires_at date, PRIMARY KEY (id, part)); CREATE TABLE holds (item_id int)`)
+		CREATE TABLE items (id slow_id, part int, expires_at date, PRIMARY KEY (id, part));
+		CREATE TABLE holds (item_id int)`)
 	w.sql("INSERT INTO items VALUES (1, 0, '2020-01-01'), (2, 0, '2020-01-01')")
 	w.config(`[cleanup.items]
 		schedule = "RECENTLY"
@@ -59,11 +61,17 @@ func TestARowRenewedDuringTheRunSurvives(t *testing.T) {
 	w := newWorld(t).items(20, "", "max_percent = 1")
 	w.config(mailTable + strings.Replace(itemsJob, "NOT pinned", "NOT pinned OR name = 'never'", 1))
 	w.run(3, "cleanup", "items")
-	w.sql("UPDATE items SET expires_at = now() + interval '1 day' WHERE account_id = 5; INSERT INTO items VALUES (9999, 1, 'never', true, now())")
+	w.sql(
+		"UPDATE items SET expires_at = now() + interval '1 day' WHERE account_id = 5; " +
+			"INSERT INTO items VALUES (9999, 1, 'never', true, now())",
+	)
 	w.run(0, "nightjar", "runs", "resume", "items:"+day(0))
 	w.expect("SELECT count(*) FILTER (WHERE account_id = 5), count(*) FILTER (WHERE name = 'never') FROM items", "8 1")
 	r := w.latest()
-	equal(w, "removed, spared, kept, mails", fmt.Sprint(r.Removed, r.Counts["spared"], r.Kept, len(w.inbox()[owner(5)])), "120 6 0 0")
+	equal(
+		w, "removed, spared, kept, mails", fmt.Sprint(r.Removed, r.Counts["spared"], r.Kept, len(w.inbox()[owner(5)])),
+		"120 6 0 0",
+	)
 }
 
 func TestRowsThatCannotGoAreKeptByReason(t *testing.T) {
@@ -82,19 +90,28 @@ func TestRowsThatCannotGoAreKeptByReason(t *testing.T) {
 
 	r := w.latest()
 	equal(w, "kept", fmt.Sprint(r.Removed, r.KeptByReason), "121 map[locked:1 referenced:2 refused:2]")
-	w.expect("SELECT string_agg(name, ' ' ORDER BY name) FROM items WHERE expires_at < now() AND NOT pinned", "1-item-1 1-item-2 2-item-1 3-item-1 4-item-1")
+	w.expect(
+		"SELECT string_agg(name, ' ' ORDER BY name) FROM items WHERE expires_at < now() AND NOT pinned",
+		"1-item-1 1-item-2 2-item-1 3-item-1 4-item-1",
+	)
 	w.contains(w.only(owner(2)).text, "2 items removed", "1 item could not be removed")
 	w.contains(w.only("ops@example.com").text, "Kept, referenced: 2")
 	w.contains(w.awaitAlerts("rows_kept"), "1 locked, 2 referenced, 2 refused")
 
-	w.sql(`DROP TABLE invoices; DROP TRIGGER veto ON items; UPDATE nightjar.runs SET date = date - 1, key = 'earlier'; UPDATE nightjar.mailings SET date = date - 1`)
+	w.sql(
+		`DROP TABLE invoices; DROP TRIGGER veto ON items; ` +
+			`UPDATE nightjar.runs SET date = date - 1, key = 'earlier'; UPDATE nightjar.mailings SET date = date - 1`,
+	)
 	w.run(0, "cleanup", "items")
 	w.awaitAlerts("")
 }
 
 func TestTheCutoffIsTypedAndInUTC(t *testing.T) {
 	w := newWorld(t)
-	w.sql("ALTER DATABASE " + w.name + " SET TimeZone = 'Pacific/Kiritimati'; CREATE TABLE logs (id int PRIMARY KEY, at timestamp)")
+	w.sql(
+		"ALTER DATABASE " + w.name +
+			" SET TimeZone = 'Pacific/Kiritimati'; CREATE TABLE logs (id int PRIMARY KEY, at timestamp)",
+	)
 	edge := recently.AddDate(0, 0, -90)
 	w.sql("INSERT INTO logs VALUES (1, $1), (2, $2)", edge.Add(-time.Microsecond), edge)
 	w.config("[cleanup.logs]\nschedule = 'RECENTLY'\ntable = 'logs'\nwhere = \"at < @cutoff - interval '90 days'\"")
@@ -106,19 +123,26 @@ func TestTheCutoffIsTypedAndInUTC(t *testing.T) {
 func (w *world) asRole(grants string) {
 	role := w.name + "_role"
 	w.sql("CREATE ROLE " + role + " LOGIN PASSWORD 'role-password';" + strings.ReplaceAll(grants, "ROLE", role))
-	w.env["NIGHTJAR_DATABASE_URL"] = strings.Replace(w.pg.URL(w.name), "postgres:"+w.pg.Password, role+":role-password", 1)
+	w.env["NIGHTJAR_DATABASE_URL"] = strings.Replace(
+		w.pg.URL(w.name), "postgres:"+w.pg.Password, role+":role-password", 1,
+	)
 }
 
 func TestDoctorsFixesMakeALockedDownJobRun(t *testing.T) {
 	t.Parallel()
 	w := worldOn(t, sharedDB).items(3, "", "max_replica_lag = '10s'\ncascades = ['notes']")
-	w.sql(`CREATE TABLE notes (item_id bigint REFERENCES items ON DELETE CASCADE); ALTER TABLE items ENABLE ROW LEVEL SECURITY;
+	w.sql(`CREATE TABLE notes (item_id bigint REFERENCES items ON DELETE CASCADE);
+		ALTER TABLE items ENABLE ROW LEVEL SECURITY;
 		CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN OLD; END';
-		CREATE TRIGGER audit AFTER DELETE ON items FOR EACH ROW EXECUTE FUNCTION pass(); REVOKE TEMP ON DATABASE ` + w.name + ` FROM PUBLIC`)
+		CREATE TRIGGER audit AFTER DELETE ON items FOR EACH ROW EXECUTE FUNCTION pass(); REVOKE TEMP ON DATABASE ` +
+		w.name + ` FROM PUBLIC`)
 	w.asRole("GRANT SELECT ON items, accounts TO ROLE")
 	w.contains(w.run(2, "nightjar", "migrate").output(), "nightjar doctor")
 	findings := w.run(3, "nightjar", "doctor").stdout.String()
-	w.contains(findings, "GRANT UPDATE (id), DELETE ON items", "BYPASSRLS", "the trigger audit", "CREATE INDEX CONCURRENTLY ON notes (item_id);")
+	w.contains(
+		findings, "GRANT UPDATE (id), DELETE ON items", "BYPASSRLS", "the trigger audit",
+		"CREATE INDEX CONCURRENTLY ON notes (item_id);",
+	)
 	var bypass string
 	for line := range strings.Lines(findings) {
 		if fix := strings.TrimSpace(line); strings.HasPrefix(fix, "ALTER") {
@@ -139,17 +163,23 @@ func TestDoctorsFixesMakeALockedDownJobRun(t *testing.T) {
 func TestInitAndDryRunNeedNoSchemaAndNoWrite(t *testing.T) {
 	t.Parallel()
 	w := worldOn(t, sharedDB).items(20, "", "")
-	w.sql(`ALTER TABLE items ADD FOREIGN KEY (account_id) REFERENCES accounts; UPDATE accounts SET email = ' ' WHERE id = 7;
-		CREATE TABLE notes (item_id bigint REFERENCES items ON DELETE CASCADE); INSERT INTO notes SELECT id FROM items, generate_series(1, 2)`)
+	w.sql(`ALTER TABLE items ADD FOREIGN KEY (account_id) REFERENCES accounts;
+		UPDATE accounts SET email = ' ' WHERE id = 7;
+		CREATE TABLE notes (item_id bigint REFERENCES items ON DELETE CASCADE);
+		INSERT INTO notes SELECT id FROM items, generate_series(1, 2)`)
 	w.asRole("GRANT SELECT ON items, accounts, notes TO ROLE; ALTER USER ROLE SET default_transaction_read_only = on")
 	draft := w.run(0, "nightjar", "init", "--table", "items").stdout.String()
 	w.contains(draft, `where = "expires_at < @cutoff"`, `account = "account_id"`, `label = "name"`, "(id bigint)",
 		`recipients = "SELECT id AS account, email AS email FROM accounts"`, `# cascades = ["notes"]`)
 	w.config(draft)
-	w.contains(w.run(2, "cleanup", "items", "--dry-run").output(), "292 rows in notes would be deleted too", "cleanup.items.cascades")
+	w.contains(
+		w.run(2, "cleanup", "items", "--dry-run").output(), "292 rows in notes would be deleted too",
+		"cleanup.items.cascades",
+	)
 	w.config(strings.Replace(draft, "# cascades", "cascades", 1))
 	w.contains(w.run(0, "cleanup", "items", "--dry-run").stdout.String(), "146 of 166 in public.items would be removed",
-		"over max_percent = 25", "the largest are 12 (14 rows)", "1 account: 7", "Subject: Items: 14 items removed", "12-item-1", "and 4 more")
+		"over max_percent = 25", "the largest are 12 (14 rows)", "1 account: 7", "Subject: Items: 14 items removed",
+		"12-item-1", "and 4 more")
 	w.expect("SELECT count(*), to_regnamespace('nightjar') IS NULL FROM items", "166 t")
 	w.contains(w.run(2, "cleanup", "items").output(), "nightjar migrate")
 }
@@ -169,15 +199,19 @@ func TestAFrozenRunnerStopsBlockingAndCannotCommit(t *testing.T) {
 
 func TestAHugeAccountGoesInShortTransactionsAndBlocksNobody(t *testing.T) {
 	w := newWorld(t).items(1, "", "")
-	w.sql(`INSERT INTO items (account_id, name, pinned, expires_at) SELECT 1, 'bulk', false, '2020-01-01' FROM generate_series(1, 999998);
+	w.sql(`INSERT INTO items (account_id, name, pinned, expires_at) SELECT 1, 'bulk', false, '2020-01-01'
+		FROM generate_series(1, 999998);
 		CREATE TABLE transactions (xid xid8, deleted bigint);
-		CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO transactions SELECT pg_current_xact_id(), count(*) FROM gone; RETURN NULL; END';
-		CREATE TRIGGER note AFTER DELETE ON items REFERENCING OLD TABLE AS gone FOR EACH STATEMENT EXECUTE FUNCTION note()`)
+		CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO transactions
+			SELECT pg_current_xact_id(), count(*) FROM gone; RETURN NULL; END';
+		CREATE TRIGGER note AFTER DELETE ON items REFERENCING OLD TABLE AS gone
+			FOR EACH STATEMENT EXECUTE FUNCTION note()`)
 	runner := w.start("cleanup", "items")
 	// The application writes to the very rows that are next to go, and gives up on any lock that lasts.
 	for writes := 0; writes == 0 || !runner.done(); writes++ {
 		w.sql(`BEGIN; SET LOCAL lock_timeout = '5s';
-			UPDATE items SET pinned = false WHERE id = (SELECT min(id) FROM items WHERE id > 10); SELECT pg_sleep(0.05); COMMIT`)
+			UPDATE items SET pinned = false WHERE id = (SELECT min(id) FROM items WHERE id > 10);
+			SELECT pg_sleep(0.05); COMMIT`)
 	}
 	runner.exits(0)
 	r := w.latest()
@@ -193,8 +227,13 @@ func TestARoleNamedNightjarStillMeansTheApplicationsTables(t *testing.T) {
 		CREATE TABLE jobs (id int PRIMARY KEY, ended date); CREATE TABLE pages (id int);
 		INSERT INTO jobs VALUES (1, '2020-01-01'); INSERT INTO pages VALUES (1), (2)`)
 	w.Cleanup(func() { w.must(w.pg.Exec(context.Background(), "postgres", "DROP ROLE nightjar")) })
-	w.env["NIGHTJAR_DATABASE_URL"] = strings.Replace(w.pg.URL(w.name), "postgres:"+w.pg.Password, "nightjar:role-password", 1)
-	w.config("[cleanup.jobs]\nschedule = 'RECENTLY'\ntable = 'jobs'\nwhere = 'ended < @cutoff'\nbefore = ['DELETE FROM pages USING batch WHERE pages.id = batch.id']")
+	w.env["NIGHTJAR_DATABASE_URL"] = strings.Replace(
+		w.pg.URL(w.name), "postgres:"+w.pg.Password, "nightjar:role-password", 1,
+	)
+	w.config(
+		"[cleanup.jobs]\nschedule = 'RECENTLY'\ntable = 'jobs'\nwhere = 'ended < @cutoff'\n" +
+			"before = ['DELETE FROM pages USING batch WHERE pages.id = batch.id']",
+	)
 	w.run(0, "cleanup", "jobs")
 	w.expect("SELECT (SELECT count(*) FROM jobs), id, (SELECT count(*) FROM nightjar.pages) FROM pages", "0 2 3")
 }
@@ -202,7 +241,10 @@ func TestARoleNamedNightjarStillMeansTheApplicationsTables(t *testing.T) {
 func TestResumingGoesByTheSettingsOfToday(t *testing.T) {
 	w := newWorld(t).items(20, "", "max_percent = 25")
 	w.run(3, "cleanup", "items")
-	w.config(mailTable + strings.Replace(itemsJob, "email FROM", "'new-' || email AS email FROM", 1) + "max_rows = 20\nmax_percent = 100")
+	w.config(
+		mailTable + strings.Replace(itemsJob, "email FROM", "'new-' || email AS email FROM", 1) +
+			"max_rows = 20\nmax_percent = 100",
+	)
 	w.run(0, "nightjar", "runs", "resume", "items:"+day(0))
 	w.expect("SELECT count(*) FROM items", "146")
 	w.only("new-" + owner(1))
@@ -253,7 +295,9 @@ func TestStagingReportsStayRedirected(t *testing.T) {
 
 func TestMistypedNamesAndLoginsAreNoGoodNews(t *testing.T) {
 	w := newWorld(t).withBroker().items(1, "", "")
-	for _, command := range [][]string{{"differences"}, {"runs", "list"}, {"deliveries", "list"}, {"deliveries", "retry"}, {"deliveries", "cancel"}} {
+	for _, command := range [][]string{
+		{"differences"}, {"runs", "list"}, {"deliveries", "list"}, {"deliveries", "retry"}, {"deliveries", "cancel"},
+	} {
 		w.contains(w.run(2, "nightjar", append(command, "--job", "itmes")...).output(), "[cleanup.items]")
 	}
 	w.sql(`CREATE SCHEMA crm; CREATE TABLE crm."Exports" (id int PRIMARY KEY)`)

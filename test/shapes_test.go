@@ -72,26 +72,38 @@ func TestEveryExample(t *testing.T) {
 	}
 	expected := map[string]expectation{
 		"previews": {"SELECT id FROM previews", "2; 3; 4", map[string]string{
-			"one@example.com": "1 item removed.\r\n\r\n  - fix-checkout\r\n", "two@example.com": "1 item will be removed within 3 days.\r\n\r\n  - dark-mode\r\n",
+			"one@example.com": "1 item removed.\r\n\r\n  - fix-checkout\r\n",
+			"two@example.com": "1 item will be removed within 3 days.\r\n\r\n  - dark-mode\r\n",
 		}, 1},
-		"sessions":    {"SELECT token FROM sessions", "live-token", map[string]string{"ops@example.com": "1 row removed"}, 0},
+		"sessions": {
+			"SELECT token FROM sessions", "live-token", map[string]string{"ops@example.com": "1 row removed"}, 0,
+		},
 		"keep-newest": {"SELECT id FROM hook_calls", "3; 4; 5; 6; 7", nil, 0},
-		"tombstones":  {"SELECT (SELECT string_agg(hash, '') FROM entries), t.hash, f.entries FROM tombstones t, feeds f", "bc a 2", nil, 0},
+		"tombstones": {
+			"SELECT (SELECT string_agg(hash, '') FROM entries), t.hash, f.entries FROM tombstones t, feeds f", "bc a 2",
+			nil, 0,
+		},
 		"children": {
-			"SELECT (SELECT array_agg(id ORDER BY id) FROM builds), (SELECT array_agg(build_id ORDER BY path) FROM artifacts), path FROM files_to_delete", "{2,3} {2,3} 1/app.zip",
+			"SELECT (SELECT array_agg(id ORDER BY id) FROM builds), " +
+				"(SELECT array_agg(build_id ORDER BY path) FROM artifacts), path FROM files_to_delete",
+			"{2,3} {2,3} 1/app.zip",
 			map[string]string{"one@example.com": "nightly 41\r\n\r\n1 item could not be removed"}, 0,
 		},
 		"soft-delete": {
 			"SELECT id, deleted_at IS NULL, (SELECT count(*) FROM comments) FROM drafts ORDER BY id", "1 f 1; 3 t 1",
 			map[string]string{"one@example.com": "1 item moved to the trash.\r\n\r\n  - Launch plan"}, 0,
 		},
-		"archive": {"SELECT (SELECT array_agg(id ORDER BY id) FROM events), array_agg(id ORDER BY id) FROM events_archive", "{2,4} {1,3}", nil, 0},
+		"archive": {
+			"SELECT (SELECT array_agg(id ORDER BY id) FROM events), array_agg(id ORDER BY id) FROM events_archive",
+			"{2,4} {1,3}", nil, 0,
+		},
 	}
 	configs, _ := filepath.Glob("../examples/*/nightjar.toml")
 	for _, path := range slices.DeleteFunc(configs, func(path string) bool { return strings.Contains(path, "demo") }) {
 		name := filepath.Base(filepath.Dir(path))
 		t.Run(name, func(t *testing.T) {
-			w, want := newWorld(t), expected[name]
+			w := newWorld(t)
+			want := expected[name]
 			schema, err := os.ReadFile(filepath.Join(filepath.Dir(path), "schema.sql"))
 			w.must(err)
 			config, err := os.ReadFile(path)
@@ -120,7 +132,11 @@ func TestTeardown(t *testing.T) {
 			w := newWorld(t)
 			var service *receiver
 			service = w.receive(func(out http.ResponseWriter, c call) {
-				if held := w.text("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND state LIKE 'idle in%'"); held != "0" {
+				held := w.text(
+					"SELECT count(*) FROM pg_stat_activity " +
+						"WHERE datname = current_database() AND state LIKE 'idle in%'",
+				)
+				if held != "0" {
 					w.Errorf("%s transactions are open during a call", held)
 				}
 				switch label := itemName.FindString(c.body); {
@@ -136,12 +152,24 @@ func TestTeardown(t *testing.T) {
 				}
 			})
 			w.env["SECRET"] = webhookSecret
-			w.items(3, "", set+fmt.Sprintf("teardown = { url = %q, secret_env = 'SECRET', concurrency = 1, attempts = 2 }", service.URL))
+			w.items(
+				3, "",
+				set+
+					fmt.Sprintf(
+						"teardown = { url = %q, secret_env = 'SECRET', concurrency = 1, attempts = 2 }", service.URL,
+					),
+			)
 			w.run(0, "cleanup", "items")
 			r := w.latest()
 			equal(w, "outcome", fmt.Sprint(r.Removed, r.KeptByReason, r.Counts["spared"]), "5 map[teardown:3] 1")
-			w.expect("SELECT name FROM items WHERE expires_at < now() AND NOT pinned ORDER BY 1", "2-item-2; 3-item-1; 3-item-2")
-			equal(w, "calls for the renewed row or by redirect", len(service.with("3-item-4"))+len(service.with("/elsewhere")), 0)
+			w.expect(
+				"SELECT name FROM items WHERE expires_at < now() AND NOT pinned ORDER BY 1",
+				"2-item-2; 3-item-1; 3-item-2",
+			)
+			equal(
+				w, "calls for the renewed row or by redirect",
+				len(service.with("3-item-4"))+len(service.with("/elsewhere")), 0,
+			)
 			tries := service.with("2-item-1")
 			equal(w, "key of the retry", tries[1].header.Get("Idempotency-Key"), tries[0].header.Get("Webhook-Id"))
 			w.contains(tries[0].body, `"key":{"id":"8"}`, `"account":"2"`)
@@ -172,9 +200,15 @@ func TestPagesWaitForALaggingReplica(t *testing.T) {
 	w.must(err)
 	t.Cleanup(replica.Close)
 	w.must(replica.Exec(t.Context(), "postgres", "SELECT pg_wal_replay_pause()"))
-	w.awaitSQL("pg_logical_emit_message(true, '', '') IS NOT NULL AND EXISTS (SELECT FROM pg_stat_replication WHERE replay_lag > '200ms')")
+	w.awaitSQL(
+		"pg_logical_emit_message(true, '', '') IS NOT NULL AND EXISTS (SELECT FROM pg_stat_replication " +
+			"WHERE replay_lag > '200ms')",
+	)
 	runner := w.start("cleanup", "items")
-	w.awaitSQL("EXISTS (SELECT FROM nightjar.pages WHERE kind = 'remove' AND state = 'leased' AND started_at < now() - interval '1 second')")
+	w.awaitSQL(
+		"EXISTS (SELECT FROM nightjar.pages " +
+			"WHERE kind = 'remove' AND state = 'leased' AND started_at < now() - interval '1 second')",
+	)
 	w.expect("SELECT count(*) FROM items", "15")
 	w.must(replica.Exec(t.Context(), "postgres", "SELECT pg_wal_replay_resume()"))
 	runner.exits(0)
@@ -184,19 +218,27 @@ func TestPagesWaitForALaggingReplica(t *testing.T) {
 func TestMessyRecipients(t *testing.T) {
 	w := newWorld(t).items(6, operators, "")
 	w.sql(`CREATE TABLE contacts (account bigint, email text);
-		INSERT INTO contacts VALUES (1, NULL), (2, ''), (2, E'\t two@Customer.EXAMPLE \n'), (2, 'TWO@customer.example'), (2, 'Two <two@customer.example>'),
-			(3, 'Müller, Zoë <zoe@bücher.example>'), (3, 'other@customer.example'), (4, E'a@customer.example\r\nBcc: spy@customer.example'),
+		INSERT INTO contacts VALUES (1, NULL), (2, ''), (2, E'\t two@Customer.EXAMPLE \n'),
+			(2, 'TWO@customer.example'), (2, 'Two <two@customer.example>'),
+			(3, 'Müller, Zoë <zoe@bücher.example>'), (3, 'other@customer.example'),
+				(4, E'a@customer.example\r\nBcc: spy@customer.example'),
 			(5, 'a@customer.example, b@customer.example'), (NULL, 'nobody@customer.example');
-		ALTER TABLE items ADD FOREIGN KEY (account_id) REFERENCES accounts; UPDATE items SET account_id = NULL WHERE name = '6-item-1'`)
+		ALTER TABLE items ADD FOREIGN KEY (account_id) REFERENCES accounts;
+		UPDATE items SET account_id = NULL WHERE name = '6-item-1'`)
 	// The recipients go with the rows.
-	w.config(mailTable + operators + strings.Replace(itemsJob, "id AS account, email FROM accounts", "* FROM contacts;", 1) +
+	w.config(mailTable + operators +
+		strings.Replace(itemsJob, "id AS account, email FROM accounts", "* FROM contacts;", 1) +
 		"max_percent = 100\nbefore = ['DELETE FROM contacts WHERE account IN (SELECT account_id FROM batch)']")
 	w.run(0, "cleanup", "items")
-	equal(w, "recipients", fmt.Sprint(slices.Sorted(maps.Keys(w.inbox()))), "[ops@example.com other@customer.example two@customer.example zoe@xn--bcher-kva.example]")
+	equal(
+		w, "recipients", fmt.Sprint(slices.Sorted(maps.Keys(w.inbox()))),
+		"[ops@example.com other@customer.example two@customer.example zoe@xn--bcher-kva.example]",
+	)
 	equal(w, "name", w.only("zoe@xn--bcher-kva.example").name, "Müller, Zoë")
 	equal(w, "name", w.only("two@customer.example").name, "Two")
 	w.contains(strings.ReplaceAll(w.only("ops@example.com").text, "\r\n  - ", " "),
-		"5 accounts with no usable recipient: (no account) 1 4 5 6", "1 account with a recipient that is not an address: 2")
+		"5 accounts with no usable recipient: (no account) 1 4 5 6",
+		"1 account with a recipient that is not an address: 2")
 }
 
 func TestEmptyReportsOwnTemplatesAndRedirection(t *testing.T) {
@@ -209,15 +251,24 @@ func TestEmptyReportsOwnTemplatesAndRedirection(t *testing.T) {
 		got = append(got, l.subject+"|"+l.text+"|"+l.html)
 	}
 	slices.Sort(got)
-	equal(w, "mails", strings.Join(got, "\n"), "[for owner1@customer.example] 1 lost 2|Gone: 1-item-1 1-item-2 |\n[for owner2@customer.example] 2 lost 0|Gone: |")
+	equal(
+		w, "mails", strings.Join(got, "\n"),
+		"[for owner1@customer.example] 1 lost 2|Gone: 1-item-1 1-item-2 |\n"+
+			"[for owner2@customer.example] 2 lost 0|Gone: |",
+	)
 }
 
 func TestATemplateThatFailsOnOneReportStopsNoOther(t *testing.T) {
-	w := newWorld(t).withBroker().items(3, "", `template = { text = '{{if eq .Account "2"}}{{index .Labels 99}}{{end}}Done' }`)
+	w := newWorld(t).withBroker().items(
+		3, "", `template = { text = '{{if eq .Account "2"}}{{index .Labels 99}}{{end}}Done' }`,
+	)
 	w.run(0, "cleanup", "items")
 	w.worker()
 	w.awaitSQL("NOT EXISTS (SELECT FROM nightjar.deliveries WHERE state = 'pending')")
-	w.expect("SELECT account, state, class FROM nightjar.deliveries ORDER BY 1", "1 sent sent; 2 failed unrenderable; 3 sent sent")
+	w.expect(
+		"SELECT account, state, class FROM nightjar.deliveries ORDER BY 1",
+		"1 sent sent; 2 failed unrenderable; 3 sent sent",
+	)
 	equal(w, "mails", w.smtp.Count(), 2)
 	w.awaitQueue("nightjar.deliveries", 0)
 }
@@ -225,12 +276,19 @@ func TestATemplateThatFailsOnOneReportStopsNoOther(t *testing.T) {
 func TestEachRecipientGetsTheirOwnMorning(t *testing.T) {
 	w := newWorld(t).withBroker().items(3, "", "")
 	// It is that time of day in UTC now, in an hour at UTC-1, and in 23 hours at UTC+1.
-	w.config(mailTable + "[alerts]\noldest_ready = '1m'" + strings.Replace(itemsJob, "email FROM", "email, (ARRAY['nonsense', 'Etc/GMT+1', 'Etc/GMT-1'])[id] AS timezone FROM", 1) +
+	w.config(mailTable + "[alerts]\noldest_ready = '1m'" +
+		strings.Replace(
+			itemsJob, "email FROM", "email, (ARRAY['nonsense', 'Etc/GMT+1', 'Etc/GMT-1'])[id] AS timezone FROM", 1,
+		) +
 		fmt.Sprintf("deadline = '2m'\nsend_at = %q", recently.Format("15:04")))
 	w.run(0, "cleanup", "items")
 	w.run(0, "delivery-worker", "--until-idle")
 	w.only(owner(1))
 	equal(w, "mails", w.smtp.Count(), 1)
-	w.expect("SELECT account, due_at - '"+recently.Format(time.RFC3339)+"' FROM nightjar.deliveries WHERE state = 'pending' ORDER BY 1", "2 01:00:00; 3 23:00:00")
+	w.expect(
+		"SELECT account, due_at - '"+recently.Format(time.RFC3339)+
+			"' FROM nightjar.deliveries WHERE state = 'pending' ORDER BY 1",
+		"2 01:00:00; 3 23:00:00",
+	)
 	w.awaitAlerts("")
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/nightjar-run/nightjar/internal/devstack"
-	"github.com/nightjar-run/nightjar/internal/standin"
+	"github.com/nightjar-run/nightjar/internal/fake"
 )
 
 func worldInEncoding(t *testing.T, encoding string) *world {
@@ -20,7 +20,8 @@ func TestOneUnreadableReportFailsAlone(t *testing.T) {
 		UPDATE items SET name = convert_from('\x636166e9', 'SQL_ASCII') WHERE name = '2-item-1'`)
 	w.run(0, "cleanup", "items")
 	w.sql(`DELETE FROM nightjar.reports WHERE delivery_id = (SELECT id FROM nightjar.deliveries WHERE account = '3');
-		UPDATE nightjar.reports SET labels = '{NULL}' WHERE delivery_id = (SELECT id FROM nightjar.deliveries WHERE account = '4')`)
+		UPDATE nightjar.reports SET labels = '{NULL}'
+			WHERE delivery_id = (SELECT id FROM nightjar.deliveries WHERE account = '4')`)
 	w.run(0, "delivery-worker", "--until-idle")
 	w.expect("SELECT account, class FROM nightjar.deliveries WHERE state <> 'sent' ORDER BY 1",
 		"2 unrenderable; 3 unrenderable; 4 unrenderable")
@@ -29,12 +30,13 @@ func TestOneUnreadableReportFailsAlone(t *testing.T) {
 }
 
 func TestTextThatTheDatabaseCannotEncodeStopsNothing(t *testing.T) {
-	w := worldInEncoding(t, "LATIN1").items(3, operators, "verb = 'gelöscht €'\ntemplate.subject = 'It’s done – 🎉'")
-	w.smtp.Script(func(s standin.Step) string {
-		if s.Stage == standin.Rcpt && s.To == owner(2) {
+	w := worldInEncoding(t, "LATIN1")
+	w.items(3, operators, "verb = 'gelöscht €'\ntemplate.subject = 'It’s done – 🎉'")
+	w.smtp.Script(func(s fake.Step) string {
+		if s.Stage == fake.Rcpt && s.To == owner(2) {
 			return "550 5.1.1 inconnu – vérifiez"
 		}
-		return map[standin.Stage]string{standin.Dot: "250 reçu – merci"}[s.Stage]
+		return map[fake.Stage]string{fake.Dot: "250 reçu – merci"}[s.Stage]
 	})
 	w.run(0, "cleanup", "items")
 	equal(w, "subject", w.only(owner(1)).subject, "It’s done – 🎉")

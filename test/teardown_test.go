@@ -34,7 +34,8 @@ func (w *world) hangAt(label string) (answer func(http.ResponseWriter, string), 
 func TestNoCallIsMadeForARowThatWouldStay(t *testing.T) {
 	w := newWorld(t)
 	service := w.withTeardown("", accept)
-	w.sql(`CREATE TABLE holds (id bigint REFERENCES items); INSERT INTO holds SELECT id FROM items WHERE name = '1-item-1';
+	w.sql(`CREATE TABLE holds (id bigint REFERENCES items);
+		INSERT INTO holds SELECT id FROM items WHERE name = '1-item-1';
 		CREATE FUNCTION veto() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
 		CREATE TRIGGER veto BEFORE DELETE ON items FOR EACH ROW WHEN (OLD.name = '2-item-1') EXECUTE FUNCTION veto()`)
 	_, err := w.begin().Exec(t.Context(), "SELECT FROM items WHERE name = '3-item-1' FOR UPDATE")
@@ -42,7 +43,9 @@ func TestNoCallIsMadeForARowThatWouldStay(t *testing.T) {
 	w.run(0, "cleanup", "items")
 	r := w.latest()
 	equal(w, "outcome", fmt.Sprint(r.Removed, r.KeptByReason), "6 map[locked:1 referenced:1 refused:1]")
-	equal(w, "calls, and those for kept rows", fmt.Sprint(len(service.with("item")), len(service.with("item-1"))), "6 0")
+	equal(
+		w, "calls, and those for kept rows", fmt.Sprint(len(service.with("item")), len(service.with("item-1"))), "6 0",
+	)
 }
 
 func TestASetThatCannotWorkCallsNobody(t *testing.T) {
@@ -55,11 +58,12 @@ func TestASetThatCannotWorkCallsNobody(t *testing.T) {
 
 func TestAFaultAfterTheCallRepeatsNoCall(t *testing.T) {
 	w := newWorld(t)
-	service := w.withTeardown("teardown.concurrency = 1\nbefore = ['SELECT 1 FROM needed']", func(_ http.ResponseWriter, label string) {
-		if label == "1-item-1" {
-			w.sql("ALTER TABLE needed RENAME TO mislaid")
-		}
-	})
+	service := w.withTeardown("teardown.concurrency = 1\nbefore = ['SELECT 1 FROM needed']",
+		func(_ http.ResponseWriter, label string) {
+			if label == "1-item-1" {
+				w.sql("ALTER TABLE needed RENAME TO mislaid")
+			}
+		})
 	w.sql("CREATE TABLE needed ()")
 	w.run(2, "cleanup", "items")
 	w.sql("ALTER TABLE mislaid RENAME TO needed")
@@ -118,7 +122,9 @@ func TestACancelFinishesTheRowsThatWereCalled(t *testing.T) {
 }
 
 func TestTheOwnerAndTheOperatorHearOfARowThatStaysAfterItsCall(t *testing.T) {
-	for name, template := range map[string]string{"built in": "", "own": "template = { text = 'Hi', html = '<p>Hi</p>' }"} {
+	for name, template := range map[string]string{
+		"built in": "", "own": "template = { text = 'Hi', html = '<p>Hi</p>' }",
+	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			w.withTeardown(template, func(_ http.ResponseWriter, label string) {

@@ -29,7 +29,9 @@ func TestAStoredNightIsFinishedByTodaysCode(t *testing.T) {
 			w.awaitFinished()
 
 			// One job was half removed, one had its reports queued, and the reconciliation was half read.
-			w.expect("SELECT count(*), count(*) FILTER (WHERE name LIKE '%item-0' OR name LIKE '%--1') FROM items", "10 10")
+			w.expect(
+				"SELECT count(*), count(*) FILTER (WHERE name LIKE '%item-0' OR name LIKE '%--1') FROM items", "10 10",
+			)
 			for account := 1; account <= 5; account++ {
 				w.checkReport(account, w.only(owner(account)))
 			}

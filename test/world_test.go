@@ -16,8 +16,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/nightjar-run/nightjar/internal/devstack"
+	"github.com/nightjar-run/nightjar/internal/fake"
 	"github.com/nightjar-run/nightjar/internal/monitor"
-	"github.com/nightjar-run/nightjar/internal/standin"
 )
 
 // world is one installation.
@@ -30,7 +30,7 @@ type world struct {
 	db        *pgxpool.Pool
 	pg        *devstack.Postgres
 	broker    *devstack.RabbitMQ
-	smtp      *standin.SMTP
+	smtp      *fake.SMTP
 	processes []*process
 	// forgotten is the most mails whose sending the database has lost in failovers, and so cannot count as resent.
 	forgotten int64
@@ -53,8 +53,10 @@ func worldOn(t *testing.T, pg *devstack.Postgres, options ...string) *world {
 	w.must(err)
 	t.Cleanup(w.db.Close)
 	t.Cleanup(w.stopAll)
-	w.env = map[string]string{"NIGHTJAR_DATABASE_URL": pg.URL(w.name), "PATH": "/usr/bin:/bin", "GORACE": "atexit_sleep_ms=0"}
-	w.useSMTP(&standin.SMTP{})
+	w.env = map[string]string{
+		"NIGHTJAR_DATABASE_URL": pg.URL(w.name), "PATH": "/usr/bin:/bin", "GORACE": "atexit_sleep_ms=0",
+	}
+	w.useSMTP(&fake.SMTP{})
 	return w
 }
 
@@ -63,16 +65,19 @@ func (w *world) migrated() *world {
 	return w
 }
 
-func (w *world) useSMTP(server *standin.SMTP) {
+func (w *world) useSMTP(server *fake.SMTP) {
 	w.must(server.Start())
 	w.Cleanup(server.Close)
-	w.smtp, w.env["NIGHTJAR_MAIL_URL"] = server, "smtp://mailer:mail-password@"+server.Address()
+	w.smtp = server
+	w.env["NIGHTJAR_MAIL_URL"] = "smtp://mailer:mail-password@" + server.Address()
 }
 
 // withBroker gives the world a blank virtual host on the shared broker.
 func (w *world) withBroker() *world {
 	w.must(sharedBroker.AddVhost(w.Context(), w.name))
-	w.broker, w.vhost, w.env["NIGHTJAR_AMQP_URL"] = sharedBroker, w.name, sharedBroker.URL(w.name)
+	w.broker = sharedBroker
+	w.vhost = w.name
+	w.env["NIGHTJAR_AMQP_URL"] = sharedBroker.URL(w.name)
 	return w
 }
 
@@ -84,8 +89,8 @@ func (w *world) queueAPI(method, path, body string) string {
 }
 
 // through puts a proxy between the programs and the server that a URL names.
-func (w *world) through(setting string, port int) *standin.Proxy {
-	proxy, err := standin.NewProxy(devstack.Address(port))
+func (w *world) through(setting string, port int) *fake.Proxy {
+	proxy, err := fake.NewProxy(devstack.Address(port))
 	w.must(err)
 	w.Cleanup(proxy.Close)
 	w.env[setting] = strings.Replace(w.env[setting], devstack.Address(port), proxy.Address(), 1)
@@ -93,7 +98,8 @@ func (w *world) through(setting string, port int) *standin.Proxy {
 }
 
 func (w *world) must(err error) {
-	if w.Helper(); err != nil {
+	w.Helper()
+	if err != nil {
 		w.Fatal(err)
 	}
 }
@@ -148,13 +154,15 @@ func (w *world) text(query string) string {
 }
 
 func (w *world) expect(query, want string) {
-	if w.Helper(); w.text(query) != want {
+	w.Helper()
+	if w.text(query) != want {
 		w.Fatalf("%s\ngives %q, want %q", query, w.text(query), want)
 	}
 }
 
 func equal[T comparable](w *world, what string, got, want T) {
-	if w.Helper(); got != want {
+	w.Helper()
+	if got != want {
 		w.Fatalf("%s: got %+v, want %+v", what, got, want)
 	}
 }
@@ -180,7 +188,8 @@ func (w *world) lacks(text string, parts ...string) {
 // await polls until the condition holds.
 func (w *world) await(what string, condition func() bool) {
 	w.Helper()
-	poll, limit := time.NewTicker(50*time.Millisecond), time.After(*patience)
+	poll := time.NewTicker(50 * time.Millisecond)
+	limit := time.After(*patience)
 	defer poll.Stop()
 	for !condition() {
 		select {
@@ -227,7 +236,10 @@ func (g gate) open()  { g.w.sql("UPDATE gate SET shut = false") }
 
 // abort ends the statements that wait at the gate, as if they had never reached the server, and opens it.
 func (g gate) abort() {
-	g.w.sql("SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'nightjar %' AND state = 'active'")
+	g.w.sql(
+		"SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity " +
+			"WHERE datname = current_database() AND application_name LIKE 'nightjar %' AND state = 'active'",
+	)
 	g.open()
 }
 

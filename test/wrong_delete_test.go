@@ -25,12 +25,15 @@ func TestARowWithNoZoneGoesEarlyUnderNeitherReading(t *testing.T) {
 			w := newWorld(t)
 			w.sql(fmt.Sprintf(`ALTER DATABASE %s SET TimeZone = 'America/Los_Angeles';
 				CREATE TABLE tokens AS SELECT id, at, at AT TIME ZONE 'UTC' AS instant
-				FROM unnest('{1, 5, 9}'::int[]) id, LATERAL (SELECT '%s'::timestamp - id * interval '1 hour' AS at) expiry;
+				FROM unnest('{1, 5, 9}'::int[]) id,
+					LATERAL (SELECT '%s'::timestamp - id * interval '1 hour' AS at) expiry;
 				ALTER TABLE tokens ADD PRIMARY KEY (id); CREATE TABLE other AS TABLE tokens;
 				CREATE FUNCTION has_expired(int, timestamptz) RETURNS boolean LANGUAGE sql
 					AS 'SELECT at < $2 FROM other WHERE id = $1'`, w.name, recently.Format("2006-01-02 15:04")))
 			w.config(fmt.Sprintf("[cleanup.tokens]\nschedule = 'RECENTLY'\ntable = 'tokens'\nwhere = %q", rule))
-			preview := decode[struct{ Candidates int64 }](w, w.run(0, "cleanup", "tokens", "--dry-run", "--json").stdout.String())
+			preview := decode[struct{ Candidates int64 }](
+				w, w.run(0, "cleanup", "tokens", "--dry-run", "--json").stdout.String(),
+			)
 			w.run(0, "cleanup", "tokens")
 			w.expect("SELECT id FROM tokens ORDER BY 1", left)
 			equal(w, "rows that the dry run foretold", preview.Candidates, w.latest().Removed)
@@ -83,7 +86,10 @@ func TestACascadeAddedBetweenPagesTakesNothing(t *testing.T) {
 			w.sql(migration)
 			gate.open()
 			w.contains(runner.exits(2).output(), "foreign key")
-			w.expect("SELECT count(*), count(*) FILTER (WHERE pinned), (SELECT count(*) FROM invoices) FROM items", "146 20 1")
+			w.expect(
+				"SELECT count(*), count(*) FILTER (WHERE pinned), (SELECT count(*) FROM invoices) FROM items",
+				"146 20 1",
+			)
 		})
 	}
 }
@@ -125,7 +131,8 @@ func TestNoErrorQuotesARow(t *testing.T) {
 		CREATE FUNCTION run(text) RETURNS boolean LANGUAGE plpgsql AS
 			$$ BEGIN EXECUTE format('TABLE %I', $1); RETURN true; END $$`)
 	for _, condition := range []string{
-		"'a'::tsvector @@ name::tsquery", "name::regclass IS NULL", "current_setting(name) = ''", "run(name)", "shout(name)",
+		"'a'::tsvector @@ name::tsquery", "name::regclass IS NULL", "current_setting(name) = ''", "run(name)",
+		"shout(name)",
 	} {
 		w.sql("TRUNCATE nightjar.runs CASCADE")
 		w.config(mailTable + strings.Replace(itemsJob, "NOT pinned", condition, 1))

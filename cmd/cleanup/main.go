@@ -3,12 +3,12 @@ package main
 
 import (
 	"github.com/nightjar-run/nightjar/internal/app"
-	"github.com/nightjar-run/nightjar/internal/operator"
+	"github.com/nightjar-run/nightjar/internal/cli"
 )
 
 type flags struct {
 	app.Flags
-	operator.Cleanup
+	cli.Cleanup
 }
 
 func main() {

@@ -13,8 +13,14 @@ type flags struct {
 	Listen    string `help:"Serve /metrics, /healthz and /readyz here." placeholder:"HOST:PORT"`
 }
 
-func (f *flags) Run(ctx context.Context, a *app.App) error { return a.Work(ctx, f.UntilIdle, f.Listen) }
+func (f *flags) Run(ctx context.Context, a *app.App) error {
+	return a.RunWorker(ctx, f.UntilIdle, f.Listen)
+}
 
 func main() {
-	app.Main("delivery-worker", "Send reports, record each outcome, then acknowledge it. Start as many as you like.", &flags{})
+	app.CollectLessOften()
+	app.Main(
+		"delivery-worker", "Send reports, record each outcome, then acknowledge it. Start as many as you like.",
+		&flags{},
+	)
 }

@@ -3,14 +3,18 @@ package main
 
 import (
 	"github.com/nightjar-run/nightjar/internal/app"
-	"github.com/nightjar-run/nightjar/internal/operator"
+	"github.com/nightjar-run/nightjar/internal/cli"
 )
 
 type flags struct {
 	app.Flags
-	operator.Reconcile
+	cli.Reconcile
 }
 
 func main() {
-	app.Main("reconcile", "Compare payments with the provider's records, for the latest night and any that were missed.", &flags{})
+	app.CollectLessOften()
+	app.Main(
+		"reconcile", "Compare payments with the provider's records, for the latest night and any that were missed.",
+		&flags{},
+	)
 }

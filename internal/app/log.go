@@ -21,7 +21,8 @@ func newLogger() *zap.Logger {
 	encoder := zapcore.NewJSONEncoder(format)
 	if IsTerminal(os.Stderr) {
 		// The time wipes its line first, which a progress bar may be on.
-		format.EncodeTime, format.EncodeLevel = zapcore.TimeEncoderOfLayout("\r\x1b[K15:04:05"), zapcore.LowercaseColorLevelEncoder
+		format.EncodeTime = zapcore.TimeEncoderOfLayout("\r\x1b[K15:04:05")
+		format.EncodeLevel = zapcore.LowercaseColorLevelEncoder
 		format.ConsoleSeparator = " "
 		encoder = zapcore.NewConsoleEncoder(format)
 	}
@@ -82,7 +83,8 @@ func (f folder) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 
 func (f *fold) flush(now time.Time) error {
 	repeats := f.repeats
-	if f.writtenAt, f.repeats = now, 0; repeats == 0 {
+	f.writtenAt, f.repeats = now, 0
+	if repeats == 0 {
 		return nil
 	}
 	return f.write(repeats)

@@ -1,5 +1,5 @@
 // Package app is the start-up and the wiring that the commands share: flags, config, logger, signals, the pool and
-// exit codes. It decides which parts run together; the rules are in the packages below it.
+// exit codes. It puts the parts together and decides nothing; the rules are in the packages below it.
 package app
 
 import (
@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -17,6 +16,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/term"
 
+	"github.com/nightjar-run/nightjar/internal/background"
 	"github.com/nightjar-run/nightjar/internal/exit"
 )
 
@@ -45,7 +45,8 @@ type Command interface{ flags() *Flags }
 
 // Main runs a command and exits.
 func Main(name, description string, command Command) {
-	parser := kong.Must(command, kong.Name(name), kong.Description(description), kong.Vars{"version": name + " " + Version()},
+	parser := kong.Must(command, kong.Name(name), kong.Description(description),
+		kong.Vars{"version": name + " " + Version()},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 	parsed, err := parser.Parse(os.Args[1:])
 	if err != nil {
@@ -53,23 +54,16 @@ func Main(name, description string, command Command) {
 		os.Exit(int(exit.BadUsage))
 	}
 
-	// The live heap is a few megabytes, so by default the collector would run hundreds of times a second.
-	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetGCPercent(800)
-		debug.SetMemoryLimit(56 << 20)
-	}
-	// The runtime notices the database's reply only when a thread runs out of work, so keep some to spare.
-	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 8))
-	}
-
 	ctx := untilSignalled()
 	host, _ := os.Hostname()
-	// A restarted container has the host and the process id of its last life, whose claims it must not take for its own.
+	// A restarted container has the same host and process id as before, and must not take the old claims for its own.
 	holder := fmt.Sprintf("%s@%s:%d/%s", name, host, os.Getpid(), strings.ToLower(rand.Text()[:4]))
 	a := &App{ConfigPath: command.flags().Config, Holder: holder, Log: newLogger()}
 	parsed.BindTo(ctx, (*context.Context)(nil))
-	err = parsed.Run(a)
+	flushLog := background.Task{Name: "log", Every: foldFor, Do: func(context.Context) error { return a.Log.Sync() }}
+	err = background.RunWith(ctx, a.Log, []background.Task{flushLog}, func(context.Context) error {
+		return parsed.Run(a)
+	})
 
 	code := exit.CodeOf(err)
 	_ = a.Log.Sync() // This writes out folded repeats; stderr itself cannot be synced.
@@ -81,6 +75,16 @@ func Main(name, description string, command Command) {
 		a.Log.Error("failed", zap.Error(err), zap.Int("exit", int(code)))
 	}
 	os.Exit(int(code))
+}
+
+// CollectLessOften is for a program whose live heap is a few megabytes while it allocates hundreds each second. The
+// collector then runs when the heap nears 56 MiB, and not every few milliseconds. That sends 18% more mails a second
+// and reconciles a CSV 16% faster. A cleanup gains under a tenth.
+func CollectLessOften() {
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetGCPercent(800)
+		debug.SetMemoryLimit(56 << 20)
+	}
 }
 
 // untilSignalled returns a context that ends at the first signal to stop. Further signals change nothing, because a

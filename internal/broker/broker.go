@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -20,7 +21,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/nightjar-run/nightjar/deploy/rabbitmq"
-	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/outbox"
 )
 
@@ -51,18 +52,28 @@ var separator = regexp.MustCompile(`\s*,\s*(amqps?://)`)
 func New(urls, process string) (*Broker, error) {
 	b := &Broker{urls: strings.Split(separator.ReplaceAllString(urls, "\n$1"), "\n"), process: process}
 	for _, url := range b.urls {
-		if uri, err := amqp.ParseURI(url); err != nil || strings.Contains(uri.Host, ",") { // The error quotes the password.
-			return nil, exit.Setting(URLSetting, "not a valid URL; it looks like amqp://user:password@host:5672/, "+
-				"with special characters in the password percent-encoded and commas between whole URLs")
+		uri, err := amqp.ParseURI(url)
+		if err != nil || strings.Contains(uri.Host, ",") { // The error quotes the password.
+			return nil, failure.InSetting(URLSetting,
+				"not a valid URL; it looks like amqp://user:password@host:5672/, "+
+					"with special characters in the password percent-encoded and commas between whole URLs")
 		}
 	}
 	return b, nil
 }
 
-// Vhost returns the virtual host that the queue is in.
-func (b *Broker) Vhost() string {
-	uri, _ := amqp.ParseURI(b.urls[0])
-	return uri.Vhost
+// QueuePage returns the work queue's page in the management UI at base, or nothing if base is empty. Without a broker
+// it takes the default virtual host.
+func QueuePage(base string, b *Broker) string {
+	if base == "" {
+		return ""
+	}
+	vhost := "/"
+	if b != nil {
+		uri, _ := amqp.ParseURI(b.urls[0]) // New has checked it.
+		vhost = uri.Vhost
+	}
+	return strings.TrimSuffix(base, "/") + "/#/queues/" + url.PathEscape(vhost) + "/" + Queue
 }
 
 // Depth returns how many messages wait in the work queue, not counting those that consumers have prefetched.
@@ -85,7 +96,7 @@ func (b *Broker) Check(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return exit.BadUsage.Errorf("%w", err)
+	return failure.Setting.Wrap(err)
 }
 
 // link is one connection with one channel.
@@ -100,15 +111,18 @@ type link struct {
 func (b *Broker) dial(ctx context.Context, role string, prepare func(*link) error) (l *link, err error) {
 	for range b.urls {
 		node := b.next.Load()
-		if l, err = b.dialNode(ctx, b.urls[int(node)%len(b.urls)], role, prepare); err == nil {
+		l, err = b.dialNode(ctx, b.urls[int(node)%len(b.urls)], role, prepare)
+		if err == nil {
 			return l, nil
 		}
 		b.next.CompareAndSwap(node, node+1)
 	}
 	if e, ok := errors.AsType[*amqp.Error](err); ok && e.Code == amqp.PreconditionFailed {
-		return nil, exit.Setting(URLSetting, "%w; if a queue exists with other settings, delete it, which loses nothing", err)
+		return nil, failure.InSetting(
+			URLSetting, "%w; if a queue exists with other settings, delete it, which loses nothing", err,
+		)
 	}
-	return nil, fmt.Errorf("%s: %w", URLSetting, err)
+	return nil, failure.Wait.Errorf("%s: %w", URLSetting, err)
 }
 
 func (b *Broker) dialNode(ctx context.Context, url, role string, prepare func(*link) error) (*link, error) {
@@ -119,7 +133,7 @@ func (b *Broker) dialNode(ctx context.Context, url, role string, prepare func(*l
 	if err != nil {
 		return nil, err
 	}
-	l := &link{socket: newCoalescer(socket)}
+	l := &link{socket: socket}
 	defer l.cutWhenDone(ctx)()
 	properties := amqp.NewConnectionProperties()
 	properties.SetClientConnectionName(b.process + " " + role)

@@ -16,7 +16,8 @@ import (
 func (b *Broker) Consume(ctx context.Context, tickets chan<- outbox.Ticket) error {
 	var messages <-chan amqp.Delivery
 	l, err := b.dial(ctx, "consumer", func(ch *link) (err error) {
-		if err = ch.Qos(cap(tickets), 0, false); err == nil {
+		err = ch.Qos(cap(tickets), 0, false)
+		if err == nil {
 			messages, err = ch.Consume(Queue, b.process, false, false, false, false, nil)
 		}
 		return err
@@ -42,9 +43,9 @@ func (b *Broker) Consume(ctx context.Context, tickets chan<- outbox.Ticket) erro
 				return errors.New("the broker cancelled the consumer or closed the connection")
 			}
 			message, _ := outbox.Decode(m.Body)
-			tag := m.DeliveryTag
+			settle := func(known bool) { acks.settle(m.DeliveryTag, known) }
 			select {
-			case tickets <- outbox.Ticket{Message: message, Redelivered: m.Redelivered, Settle: func(known bool) { acks.settle(tag, known) }}:
+			case tickets <- outbox.Ticket{Message: message, Redelivered: m.Redelivered, Settle: settle}:
 			case <-ctx.Done():
 				return nil
 			}
@@ -63,10 +64,16 @@ const (
 	told
 )
 
+// acknowledger is the part of a channel that the acker uses.
+type acknowledger interface {
+	Ack(tag uint64, multiple bool) error
+	Reject(tag uint64, requeue bool) error
+}
+
 // acker turns many acknowledgements into few frames. One frame covers every earlier tag, so it can only be used up to
 // the first message that is still being worked on.
 type acker struct {
-	channel *amqp.Channel
+	channel acknowledger
 	wake    chan struct{}
 
 	mu      sync.Mutex
@@ -75,10 +82,12 @@ type acker struct {
 }
 
 func (a *acker) settle(tag uint64, known bool) {
-	a.mu.Lock()
-	if a.settled[tag] = toAck; !known {
-		a.settled[tag] = toReject
+	verdict := toReject
+	if known {
+		verdict = toAck
 	}
+	a.mu.Lock()
+	a.settled[tag] = verdict
 	a.mu.Unlock()
 	select {
 	case a.wake <- struct{}{}:
@@ -97,7 +106,8 @@ func (a *acker) run(ctx context.Context) {
 			a.flush(true)
 			overdue = nil
 		case <-a.wake:
-			if a.flush(false); overdue == nil {
+			a.flush(false)
+			if overdue == nil {
 				overdue = time.After(straggle)
 			}
 		}

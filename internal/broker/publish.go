@@ -60,7 +60,8 @@ func (p *Publisher) Publish(ctx context.Context, messages []outbox.Message) ([]b
 		confirmed[i] = confirmed[i] && !returned[m]
 	}
 	ignored := p.ignored
-	if p.ignored = 0; ctx.Err() != nil || p.link.IsClosed() {
+	p.ignored = 0
+	if ctx.Err() != nil || p.link.IsClosed() {
 		err = errors.New("the broker did not confirm every message")
 		if alarm := p.alarm(); alarm != "" {
 			err = fmt.Errorf("the broker blocks publishers: %s", alarm)
@@ -107,7 +108,8 @@ func (p *Publisher) connect(ctx context.Context) error {
 		return err
 	}
 	// The library drops what does not fit, and a dropped return would look like success. A pass is under 3 windows.
-	p.link, p.returned = l, l.NotifyReturn(make(chan amqp.Return, 3*outbox.Window))
+	p.link = l
+	p.returned = l.NotifyReturn(make(chan amqp.Return, 3*outbox.Window))
 	p.blocked = l.conn.NotifyBlocked(make(chan amqp.Blocking, 64))
 	return nil
 }

@@ -2,41 +2,47 @@ package cleanup
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/cleanup/family"
+	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/httpclient"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/run"
-	"github.com/nightjar-run/nightjar/internal/webhook"
 )
 
 // Bound is a job whose SQL the database has accepted.
 type Bound struct {
 	*Job
-	pool             *pgxpool.Pool
-	table            *table
+	pool             *postgres.Pool
+	table            *family.Table
 	recipientColumns map[string]bool
-	signer           webhook.Signer
+	signer           httpclient.Signer
 	// zones are those in which a row must match the rule as well as in UTC.
 	zones []string
 }
 
 // Bind checks the job against the database and changes nothing. Whatever a run would stumble on, and can be seen
 // beforehand, is an error here that names its setting.
-func (j *Job) Bind(ctx context.Context, pool *pgxpool.Pool) (run.Job, error) {
+func (j *Job) Bind(ctx context.Context, pool *postgres.Pool) (run.BoundJob, error) {
+	return j.bindTo(ctx, pool)
+}
+
+func (j *Job) bindTo(ctx context.Context, pool *postgres.Pool) (*Bound, error) {
 	b := &Bound{Job: j, pool: pool}
 	if j.Teardown != nil {
 		var err error
-		if b.signer, err = j.Teardown.signer(); err != nil {
+		b.signer, err = j.Teardown.signer()
+		if err != nil {
 			return nil, err
 		}
 	}
 	// No lease is held yet, so launches that waited for a lock would pile up behind it, one a minute.
-	limits := j.scanLimits(true)
+	limits := j.spec.ReadLimits()
 	limits.Lock = j.pageLimits().Statement
 	return b, j.lockedOut(postgres.Tx(ctx, pool, limits, func(tx pgx.Tx) error {
 		if err := b.checkSQL(ctx, tx, true); err != nil {
@@ -52,15 +58,17 @@ func (j *Job) Bind(ctx context.Context, pool *pgxpool.Pool) (run.Job, error) {
 // lockedOut marks a timeout on a whole table's lock as safe to run again. Other errors pass.
 func (j *Job) lockedOut(err error) error {
 	if postgres.Is(err, "55P03") {
-		return exit.Unfinished.Errorf("%s or another of the job's tables is locked, as by a migration; the next launch goes on", j.Table)
+		return failure.Wait.Errorf(
+			"%s or another of the job's tables is locked, as by a migration; the next launch goes on", j.Table,
+		)
 	}
 	return err
 }
 
-// Ending returns the job as far as a cancel needs it. The finalizer reads none of the application's tables, so a run
+// ForCancel returns the job as far as a cancel needs it. The finalizer reads none of the application's tables, so a run
 // can be cancelled even when its SQL no longer works. Only rows whose teardown was called still need that SQL, and
 // without it they are reported as stranded.
-func (j *Job) Ending(ctx context.Context, pool *pgxpool.Pool) run.Job {
+func (j *Job) ForCancel(ctx context.Context, pool *postgres.Pool) run.PageWorker {
 	if j.Teardown != nil {
 		if bound, err := j.Bind(ctx, pool); err == nil {
 			return bound
@@ -93,11 +101,6 @@ func (j *Job) pageLimits() postgres.Limits {
 	return postgres.Limits{Lock: min(third/2, 500*time.Millisecond), Statement: third, Silence: third}
 }
 
-// scanLimits are for transactions that lock no row of the application's and may be long.
-func (j *Job) scanLimits(readOnly bool) postgres.Limits {
-	return postgres.Limits{Statement: max(j.Deadline.Duration, time.Hour), Silence: j.Lease.Duration / 2, ReadOnly: readOnly}
-}
-
 func (j *Job) blame(setting string, err error) error {
 	return postgres.Blame(j.spec.Setting(setting), err)
 }
@@ -105,10 +108,12 @@ func (j *Job) blame(setting string, err error) error {
 // checkSQL reads the table's shape and has the server plan each setting's SQL. Unless mayWrite is set, statements
 // that write are only parsed, which needs no privilege.
 func (b *Bound) checkSQL(ctx context.Context, tx pgx.Tx, mayWrite bool) (err error) {
-	if b.table, err = inspect(ctx, tx, b.spec.Setting("table"), b.Table); err != nil {
+	b.table, err = family.Inspect(ctx, tx, b.spec.Setting("table"), b.Table)
+	if err != nil {
 		return err
 	}
-	if b.zones, err = otherZones(ctx, tx, b.table, b.Where); err != nil {
+	b.zones, err = otherZones(ctx, tx, b.table, b.Where)
+	if err != nil {
 		return err
 	}
 	s := statements{b, time.Now()}
@@ -132,10 +137,12 @@ func (b *Bound) checkSQL(ctx context.Context, tx pgx.Tx, mayWrite bool) (err err
 		if c.writes && !mayWrite {
 			_, err = tx.Prepare(ctx, "", c.sql)
 		} else {
-			_, err = tx.Exec(ctx, "EXPLAIN "+c.sql, make(keys, len(b.table.key)).args()...)
+			_, err = tx.Exec(ctx, "EXPLAIN "+c.sql, make(keys, len(b.table.Key)).args()...)
 		}
 		if postgres.Is(err, "42501") {
-			return fmt.Errorf("%w; `nightjar doctor` prints the fix", postgres.BlameUnrun(b.spec.Setting(c.setting), err))
+			return fmt.Errorf(
+				"%w; `nightjar doctor` prints the fix", postgres.BlameUnrun(b.spec.Setting(c.setting), err),
+			)
 		} else if err != nil {
 			return postgres.BlameUnrun(b.spec.Setting(c.setting), err)
 		}
@@ -156,22 +163,31 @@ func (b *Bound) checkRecipients(ctx context.Context, tx pgx.Tx, s statements) (e
 	}
 	b.recipientColumns, err = postgres.Columns(ctx, tx, s.bind(b.Recipients))
 	if err == nil && (!b.recipientColumns["account"] || !b.recipientColumns["email"]) {
-		return b.wrong("recipients", `must return columns named account and email, as in "SELECT id AS account, email FROM accounts"`)
+		return b.spec.Wrong(
+			"recipients",
+			`must return columns named account and email, as in "SELECT id AS account, email FROM accounts"`,
+		)
 	}
 	return postgres.BlameUnrun(b.spec.Setting("recipients"), err)
 }
 
+//go:embed sql/role_privileges.sql
+var rolePrivilegesSQL string
+
 func (b *Bound) checkRole(ctx context.Context, tx pgx.Tx) error {
 	var temporary, seesReplicas bool
-	err := tx.QueryRow(ctx, "SELECT has_database_privilege(current_database(), 'TEMP'), pg_has_role('pg_read_all_stats', 'USAGE')").
-		Scan(&temporary, &seesReplicas)
+	err := tx.QueryRow(ctx, rolePrivilegesSQL).Scan(&temporary, &seesReplicas)
 	switch {
 	case err != nil:
 		return err
 	case !temporary && !b.Account.Empty():
-		return b.wrong("account", "summing up by account needs the TEMPORARY privilege; `nightjar doctor` prints the fix")
+		return b.spec.Wrong(
+			"account", "summing up by account needs the TEMPORARY privilege; `nightjar doctor` prints the fix",
+		)
 	case !seesReplicas && b.MaxReplicaLag.Duration > 0:
-		return b.wrong("max_replica_lag", "this role cannot see the replicas' lag; `nightjar doctor` prints the fix")
+		return b.spec.Wrong(
+			"max_replica_lag", "this role cannot see the replicas' lag; `nightjar doctor` prints the fix",
+		)
 	}
 	return nil
 }

@@ -12,12 +12,11 @@ import (
 	"time"
 
 	"github.com/nightjar-run/nightjar/internal/delivery"
-	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/httpclient"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
-	"github.com/nightjar-run/nightjar/internal/webhook"
 )
 
 // Config is one [cleanup.NAME] table.
@@ -86,31 +85,14 @@ type Job struct {
 // NewJob checks a job's settings, as far as that can be done without the database. The mail settings may be nil.
 func NewJob(name string, c Config, mail *delivery.Config) (*Job, error) {
 	j := &Job{Config: c, mail: mail}
-	// Two pages that update the same counters, or call the same service, would only get in each other's way.
-	if len(j.Before) > 0 || j.Teardown != nil || j.Pause.Duration > 0 {
-		j.Workers = cmp.Or(j.Workers, 1)
-	}
-	wording, err := postgres.PortableJSON(wordingOf(c))
+	j.fillDefaults()
+	stored, err := postgres.PortableJSON(wording{Verb: j.Verb, Template: c.Template})
 	if err != nil {
 		return nil, err
 	}
-	if !j.Set.Empty() {
-		j.Verb = cmp.Or(j.Verb, "updated")
-	}
-	j.Workers, j.Verb = cmp.Or(j.Workers, 2), cmp.Or(j.Verb, "removed")
-	j.Template = j.Template.Or(report.Default(report.KindReport))
-	// The rule is whatever a plan depends on, so that resuming a run never goes by settings that have been changed.
-	rule := []string{j.Table, j.Where.String(), j.Set.String(), j.Account.String(), j.Recipients.String(),
-		fmt.Sprint(j.Before, j.MaxRows, j.WarnBefore, j.SendAt, j.Empty, j.reports())}
-	if t := j.Teardown; t != nil {
-		t.Concurrency, t.Attempts = cmp.Or(t.Concurrency, 4), cmp.Or(t.Attempts, 3)
-		t.Timeout.Duration = cmp.Or(t.Timeout.Duration, 15*time.Second)
-		j.Template = j.Template.WithStranded()
-		rule = append(rule, t.URL)
-	}
 	j.spec = run.Spec{
-		Kind: run.Cleanup, Name: name, Settings: j.Settings, Rule: run.Fingerprint(rule...),
-		Workers: j.Workers, Pause: j.Pause.Duration, Staggered: j.SendAt != nil, Wording: wording,
+		Kind: Kind{}.Traits(), Name: name, Settings: j.Settings, Rule: j.rule(), Wording: stored,
+		Workers: j.Workers, Pause: j.Pause.Duration, Staggered: j.SendAt != nil,
 	}
 	if j.Teardown != nil {
 		j.spec.Workers *= j.Teardown.Concurrency // Each row has a page of its own.
@@ -124,40 +106,73 @@ func NewJob(name string, c Config, mail *delivery.Config) (*Job, error) {
 	return j, report.Check(j.spec.Setting("template"), j.Template)
 }
 
+// fillDefaults sets what depends on other settings.
+func (j *Job) fillDefaults() {
+	// Two pages that update the same counters, or call the same service, would only get in each other's way.
+	if len(j.Before) > 0 || j.Teardown != nil || j.Pause.Duration > 0 {
+		j.Workers = cmp.Or(j.Workers, 1)
+	}
+	j.Workers = cmp.Or(j.Workers, 2)
+	if !j.Set.Empty() {
+		j.Verb = cmp.Or(j.Verb, "updated")
+	}
+	j.Verb = cmp.Or(j.Verb, "removed")
+	j.Template = j.Template.Or(report.Default(report.KindReport))
+	if t := j.Teardown; t != nil {
+		t.Concurrency = cmp.Or(t.Concurrency, 4)
+		t.Attempts = cmp.Or(t.Attempts, 3)
+		t.Timeout.Duration = cmp.Or(t.Timeout.Duration, 15*time.Second)
+		j.Template = j.Template.WithStranded()
+	}
+}
+
+// rule digests whatever a plan depends on, so that resuming a run never goes by settings that have been changed. Open
+// runs store it, so a change to its form would hold them all after an upgrade.
+func (j *Job) rule() string {
+	parts := []string{
+		j.Table, j.Where.String(), j.Set.String(), j.Account.String(), j.Recipients.String(),
+		fmt.Sprint(j.Before, j.MaxRows, j.WarnBefore, j.SendAt, j.Empty, j.mailsAccounts()),
+	}
+	if j.Teardown != nil {
+		parts = append(parts, j.Teardown.URL)
+	}
+	return run.Fingerprint(parts...)
+}
+
 // Spec describes the job to the runner.
 func (j *Job) Spec() run.Spec { return j.spec }
-
-func (j *Job) wrong(setting, format string, args ...any) error {
-	return exit.Setting(j.spec.Setting(setting), format, args...)
-}
 
 func (j *Job) validateSQL() error {
 	fragments := map[string]postgres.Fragment{
 		"where": j.Where, "set": j.Set, "account": j.Account, "label": j.Label, "recipients": j.Recipients,
 	}
 	for i, statement := range j.Before {
-		if fragments[beforeSetting(i)] = statement; statement.Empty() {
-			return j.wrong(beforeSetting(i), "is empty")
+		fragments[beforeSetting(i)] = statement
+		if statement.Empty() {
+			return j.spec.Wrong(beforeSetting(i), "is empty")
 		}
 	}
 	for setting, sql := range fragments {
 		if err := sql.Allow("cutoff"); err != nil {
-			return j.wrong(setting, "%w", err)
+			return j.spec.Wrong(setting, "%w", err)
 		}
 	}
 	switch {
 	case j.Table == "":
-		return j.wrong("table", "not set")
+		return j.spec.Wrong("table", "not set")
 	case j.Where.Empty():
-		return j.wrong("where", `not set; write it as "expires_at < @cutoff"`)
+		return j.spec.Wrong("where", `not set; write it as "expires_at < @cutoff"`)
 	case !j.Where.Uses("cutoff") && !j.NoCutoff:
-		return j.wrong("where", "does not use @cutoff, so it does not depend on the run's time; if that is meant, add no_cutoff = true")
+		return j.spec.Wrong(
+			"where",
+			"does not use @cutoff, so it does not depend on the run's time; if that is meant, add no_cutoff = true",
+		)
 	case !j.Recipients.Empty() && j.Account.Empty():
-		return j.wrong("recipients", "needs `account`, which says whose each row is")
+		return j.spec.Wrong("recipients", "needs `account`, which says whose each row is")
 	case j.WarnBefore.Duration > 0 && !j.Where.Uses("cutoff"):
-		return j.wrong("warn_before", "needs a `where` that uses @cutoff")
+		return j.spec.Wrong("warn_before", "needs a `where` that uses @cutoff")
 	case j.Recipients.Empty() && (j.WarnBefore.Duration > 0 || j.SendAt != nil || j.Empty == SendEmpty):
-		return j.wrong("recipients", `not set, but warn_before, send_at and empty = "send" need it`)
+		return j.spec.Wrong("recipients", `not set, but warn_before, send_at and empty = "send" need it`)
 	}
 	return nil
 }
@@ -167,17 +182,17 @@ func beforeSetting(i int) string { return fmt.Sprintf("before[%d]", i+1) }
 func (j *Job) validateNumbers() error {
 	switch {
 	case !(j.MaxPercent >= 0 && j.MaxPercent <= 100):
-		return j.wrong("max_percent", "must be from 0 to 100")
+		return j.spec.Wrong("max_percent", "must be from 0 to 100")
 	case j.MaxRows < 0:
-		return j.wrong("max_rows", "must not be negative")
+		return j.spec.Wrong("max_rows", "must not be negative")
 	case j.Teardown != nil && (j.Teardown.Concurrency < 1 || j.Teardown.Concurrency > 32):
-		return j.wrong("teardown.concurrency", "must be from 1 to 32")
+		return j.spec.Wrong("teardown.concurrency", "must be from 1 to 32")
 	case j.BatchSize < 1 || j.BatchSize > maxBatchSize:
-		return j.wrong("batch_size", "must be from 1 to %d", maxBatchSize)
+		return j.spec.Wrong("batch_size", "must be from 1 to %d", maxBatchSize)
 	case j.Workers < 1 || j.Workers > 16:
-		return j.wrong("workers", "must be from 1 to 16")
+		return j.spec.Wrong("workers", "must be from 1 to 16")
 	case j.Empty != SkipEmpty && j.Empty != SendEmpty:
-		return j.wrong("empty", `must be "skip" or "send"`)
+		return j.spec.Wrong("empty", `must be "skip" or "send"`)
 	}
 	return nil
 }
@@ -187,17 +202,19 @@ func (j *Job) validateTeardown() error {
 	case t == nil:
 		return nil
 	case t.SecretEnv == "":
-		return j.wrong("teardown.secret_env", "not set; name the environment variable that holds the signing secret")
+		return j.spec.Wrong(
+			"teardown.secret_env", "not set; name the environment variable that holds the signing secret",
+		)
 	case t.Attempts < 1:
-		return j.wrong("teardown.attempts", "must be at least 1")
+		return j.spec.Wrong("teardown.attempts", "must be at least 1")
 	default:
-		return webhook.CheckURL(j.spec.Setting("teardown.url"), t.URL)
+		return httpclient.CheckURL(j.spec.Setting("teardown.url"), t.URL)
 	}
 }
 
-func (t *Teardown) signer() (webhook.Signer, error) {
-	return webhook.NewSigner(t.SecretEnv, os.Getenv(t.SecretEnv))
+func (t *Teardown) signer() (httpclient.Signer, error) {
+	return httpclient.NewSigner(t.SecretEnv, os.Getenv(t.SecretEnv))
 }
 
-// reports says whether accounts are emailed at all.
-func (j *Job) reports() bool { return j.mail != nil && (!j.Recipients.Empty() || j.retired) }
+// mailsAccounts reports whether accounts are emailed at all.
+func (j *Job) mailsAccounts() bool { return j.mail != nil && (!j.Recipients.Empty() || j.retired) }

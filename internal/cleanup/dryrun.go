@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/nightjar-run/nightjar/internal/cleanup/family"
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/report"
@@ -58,14 +58,17 @@ type Email struct {
 
 // DryRun reads what the run for a date would do. It needs neither Nightjar's schema nor any right to write. If the
 // run would be refused for its cascades, DryRun returns the preview together with that error.
-func (j *Job) DryRun(ctx context.Context, pool *pgxpool.Pool, date schedule.Date) (preview *Preview, err error) {
+func (j *Job) DryRun(ctx context.Context, pool *postgres.Pool, date schedule.Date) (preview *Preview, err error) {
 	s := statements{&Bound{Job: j, pool: pool}, j.At(date)}
-	err = postgres.Tx(ctx, pool, j.scanLimits(true), func(tx pgx.Tx) error {
+	err = postgres.Tx(ctx, pool, j.spec.ReadLimits(), func(tx pgx.Tx) error {
 		if err := s.checkSQL(ctx, tx, false); err != nil {
 			return err
 		}
-		p := &Preview{Job: j.spec.Name, Date: date, Cutoff: s.cutoff, Table: s.table.name, Verb: j.Verb, Zones: s.zones}
-		for _, step := range []func(context.Context, pgx.Tx, *Preview) error{s.previewRows, s.previewCascades, s.previewAccounts, s.previewEmail} {
+		p := &Preview{Job: j.spec.Name, Date: date, Cutoff: s.cutoff, Table: s.table.Name, Verb: j.Verb, Zones: s.zones}
+		steps := []func(context.Context, pgx.Tx, *Preview) error{
+			s.previewRows, s.previewCascades, s.previewAccounts, s.previewEmail,
+		}
+		for _, step := range steps {
 			if err := step(ctx, tx, p); err != nil {
 				return s.blame("where", err)
 			}
@@ -89,15 +92,16 @@ func (s statements) previewRows(ctx context.Context, tx pgx.Tx, p *Preview) erro
 	if s.WarnBefore.Duration > 0 {
 		expiring = s.from("count(*)", s.expiring())
 	}
-	err := tx.QueryRow(ctx, fmt.Sprintf("SELECT (%s), (%s), (%s)", s.from("count(*)", "true"), s.from("count(*)", s.where()), expiring)).
-		Scan(&p.Rows, &p.Candidates, &p.Expiring)
+	query := fmt.Sprintf("SELECT (%s), (%s), (%s)", s.from("count(*)", "true"), s.from("count(*)", s.where()), expiring)
+	err := tx.QueryRow(ctx, query).Scan(&p.Rows, &p.Candidates, &p.Expiring)
 	if err != nil {
 		return err
 	}
 	if s.MaxRows > 0 && p.Candidates > s.MaxRows {
 		p.Candidates, p.Backlog = s.MaxRows, p.Candidates-s.MaxRows
 	}
-	if p.Labels, err = s.firstLabels(ctx, tx, s.planned()); err != nil {
+	p.Labels, err = s.firstLabels(ctx, tx, s.planned())
+	if err != nil {
 		return err
 	}
 	verdict, err := s.guard(ctx, tx, p.Date, p.Candidates+p.Backlog)
@@ -114,10 +118,10 @@ func (s statements) firstLabels(ctx context.Context, tx pgx.Tx, condition string
 }
 
 // children selects from the rows that a foreign key ties to the planned ones.
-func (s statements) children(r *reference, columns string) string {
+func (s statements) children(r *family.Reference, columns string) string {
 	parents := s.from(strings.Join(r.ParentColumns, ", "), s.planned())
-	if r.via != nil {
-		parents = s.children(r.via, strings.Join(r.ParentColumns, ", "))
+	if r.Via != nil {
+		parents = s.children(r.Via, strings.Join(r.ParentColumns, ", "))
 	}
 	return fmt.Sprintf("SELECT %s FROM %s WHERE (%s) IN (%s)", columns, r.Child, strings.Join(r.Columns, ", "), parents)
 }
@@ -126,14 +130,18 @@ func (s statements) previewCascades(ctx context.Context, tx pgx.Tx, p *Preview) 
 	if !s.Set.Empty() {
 		return nil
 	}
-	for _, r := range s.table.references {
-		c := Cascade{Table: r.Child, Constraint: r.Constraint, Effect: "would keep their parents, unless `before` removes them"}
-		if r.cascades() {
+	for _, r := range s.table.References {
+		c := Cascade{
+			Table: r.Child, Constraint: r.Constraint, Effect: "would keep their parents, unless `before` removes them",
+		}
+		if r.Cascades {
 			c.Effect = "would be deleted too"
-		} else if r.changes() {
+		} else if r.Changes {
 			c.Effect = "would lose their reference"
 		}
-		err := pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error { return tx.QueryRow(ctx, s.children(r, "count(*)")).Scan(&c.Rows) })
+		err := postgres.Trial(ctx, tx, func(tx pgx.Tx) error {
+			return tx.QueryRow(ctx, s.children(r, "count(*)")).Scan(&c.Rows)
+		})
 		if err != nil && !postgres.Is(err, "42501") {
 			return err
 		}
@@ -146,43 +154,59 @@ func (s statements) previewAccounts(ctx context.Context, tx pgx.Tx, p *Preview) 
 	if s.Account.Empty() {
 		return nil
 	}
-	seed, reachable := maphash.MakeSeed(), map[uint64]struct{}{}
-	nothing := func() error { return nil }
-	if !s.Recipients.Empty() {
-		query := fmt.Sprintf("SELECT * FROM (%s) AS r (account) WHERE account IN (%s)", s.recipients(), s.from(s.account(), s.planned()))
-		err := postgres.Stream(ctx, tx, query, nil, chunk, func(rows pgx.Rows) error {
-			if values := rows.RawValues(); len(values[0]) > 0 && recipient(values).Email != "" {
-				reachable[maphash.Bytes(seed, values[0])] = struct{}{}
-			}
-			return nil
-		}, nothing)
-		if err != nil {
-			return s.blame("recipients", err)
-		}
+	reachable, err := s.reachableAccounts(ctx, tx)
+	if err != nil {
+		return s.blame("recipients", err)
 	}
-	query := s.from(s.account()+", count(*)", s.planned()) + " GROUP BY 1 ORDER BY 2 DESC, 1"
-	return postgres.Stream(ctx, tx, query, nil, chunk, func(rows pgx.Rows) error {
-		var account report.Figure
-		err := rows.Scan(&account.Name, &account.Count)
-		_, ok := reachable[maphash.String(seed, account.Name)]
-		if ok && p.Email == nil {
-			p.Email = &Email{Account: account.Name}
+	t := tally{hasRecipients: !s.Recipients.Empty()}
+	query := fmt.Sprintf(
+		"SELECT account, sum(removed) FROM (%s) AS news (account, removed) GROUP BY 1 ORDER BY 2 DESC, 1", s.news())
+	err = postgres.Stream(ctx, tx, query, nil, chunk, func(rows pgx.Rows) error {
+		result := accountResult{hasNews: true}
+		if err := rows.Scan(&result.account, &result.removed); err != nil {
+			return err
 		}
-		if account.Name == "" {
-			account.Name = "(no account)"
-		} else {
-			p.Accounts++
+		result.usable = reachable(result.account)
+		if result.usable && p.Email == nil {
+			p.Email = &Email{Account: result.account}
 		}
-		if len(p.Largest) < 5 {
-			p.Largest = append(p.Largest, account)
+		t.add(result)
+		return nil
+	}, nil)
+	p.Accounts = t.accounts
+	p.Largest = t.largest
+	p.Unreachable = t.unreachable
+	return err
+}
+
+// news selects the account of each row that a report would speak of, with 1 if the row would go and 0 otherwise.
+func (s statements) news() string {
+	query := s.from(s.account()+", 1", s.planned())
+	if s.WarnBefore.Duration > 0 {
+		query += " UNION ALL " + s.from(s.account()+", 0", s.expiring())
+	}
+	return query
+}
+
+// reachableAccounts returns a test of whether an account with news has a usable recipient. It keeps only a hash of
+// each such account.
+func (s statements) reachableAccounts(ctx context.Context, tx pgx.Tx) (func(account string) bool, error) {
+	seed := maphash.MakeSeed()
+	hashes := map[uint64]bool{}
+	reachable := func(account string) bool { return hashes[maphash.String(seed, account)] }
+	if s.Recipients.Empty() {
+		return reachable, nil
+	}
+	query := fmt.Sprintf(
+		"SELECT * FROM (%s) AS r (account) WHERE account IN (SELECT account FROM (%s) AS news (account))",
+		s.recipients(), s.news())
+	return reachable, postgres.Stream(ctx, tx, query, nil, chunk, func(rows pgx.Rows) error {
+		values := rows.RawValues()
+		if len(values[0]) > 0 && recipient(values).Email != "" {
+			hashes[maphash.Bytes(seed, values[0])] = true
 		}
-		if !ok && !s.Recipients.Empty() {
-			if p.Unreachable.Count++; p.Unreachable.Count <= maxNamed {
-				p.Unreachable.First = append(p.Unreachable.First, account.Name)
-			}
-		}
-		return err
-	}, nothing)
+		return nil
+	}, nil)
 }
 
 // previewEmail renders the report of the largest account that would get one.
@@ -192,17 +216,9 @@ func (s statements) previewEmail(ctx context.Context, tx pgx.Tx, p *Preview) (er
 	}
 	data := s.shared(run.Run{Date: p.Date})
 	data.Account = p.Email.Account
-	section := func(condition string, count *int64, labels *[]string) {
-		condition += " AND " + s.account() + " = $1"
-		if err == nil {
-			err = tx.QueryRow(ctx, s.from("count(*)", condition), data.Account).Scan(count)
-		}
-		if err == nil {
-			*labels, err = s.firstLabels(ctx, tx, condition, data.Account)
-		}
-	}
-	if section(s.planned(), &data.Removed, &data.Labels); s.WarnBefore.Duration > 0 {
-		section(s.expiring(), &data.Expiring, &data.ExpiringLabels)
+	data.Removed, data.Labels, err = s.rowsOf(ctx, tx, data.Account, s.planned())
+	if err == nil && s.WarnBefore.Duration > 0 {
+		data.Expiring, data.ExpiringLabels, err = s.rowsOf(ctx, tx, data.Account, s.expiring())
 	}
 	if err != nil {
 		return err
@@ -212,6 +228,19 @@ func (s statements) previewEmail(ctx context.Context, tx pgx.Tx, p *Preview) (er
 	if err == nil {
 		err = renderer.Render(&data, &m)
 	}
-	p.Email.Subject, p.Email.Text, p.Email.HTML = m.Subject, m.Text, m.HTML
+	p.Email.Subject = m.Subject
+	p.Email.Text = m.Text
+	p.Email.HTML = m.HTML
 	return err
+}
+
+// rowsOf counts an account's rows that meet a condition, and returns their first labels.
+func (s statements) rowsOf(ctx context.Context, tx pgx.Tx, account, condition string) (int64, []string, error) {
+	condition += " AND " + s.account() + " = $1"
+	var count int64
+	if err := tx.QueryRow(ctx, s.from("count(*)", condition), account).Scan(&count); err != nil {
+		return 0, nil, err
+	}
+	labels, err := s.firstLabels(ctx, tx, condition, account)
+	return count, labels, err
 }

@@ -33,7 +33,7 @@ func (s statements) guard(ctx context.Context, tx pgx.Tx, date schedule.Date, ma
 	}
 	// The count stops as soon as the table is known to be large enough.
 	enough := int64(min(math.Ceil(float64(matching)*100/s.MaxPercent), math.MaxInt64/2))
-	count := fmt.Sprintf("SELECT count(*) FROM (SELECT FROM %s LIMIT %d) counted", s.table.name, enough)
+	count := fmt.Sprintf("SELECT count(*) FROM (SELECT FROM %s LIMIT %d) counted", s.table.Name, enough)
 	var total int64
 	if err := tx.QueryRow(ctx, count).Scan(&total); err != nil {
 		return guardVerdict{}, err
@@ -57,19 +57,18 @@ func (s statements) guard(ctx context.Context, tx pgx.Tx, date schedule.Date, ma
 // approvedRows returns how many rows may match under an earlier approval. An approval passes from one run to the
 // next while the rule is unchanged and a backlog is left, so a backlog is approved once.
 func (s statements) approvedRows(ctx context.Context, tx pgx.Tx, date schedule.Date) (int64, error) {
-	var earlier []run.Run
+	var last *run.Run
 	err := postgres.Trial(ctx, tx, func(tx pgx.Tx) (err error) {
-		earlier, err = run.New(tx).RunBefore(ctx, run.RunBeforeParams{Job: s.spec.Name, Date: date})
+		last, err = run.In(tx).LastWorkedBefore(ctx, s.spec.Name, date)
 		return err
 	})
 	// A dry run may have no Nightjar schema, or no right to read it.
 	if postgres.Is(err, "42", "3F") {
 		return 0, nil
 	}
-	if err != nil || len(earlier) == 0 {
+	if err != nil || last == nil {
 		return 0, err
 	}
-	last := earlier[0]
 	if last.Rule != s.spec.Rule || last.State == run.Cancelled || last.Counts[run.Backlog] == 0 {
 		return 0, nil
 	}

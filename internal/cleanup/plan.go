@@ -2,6 +2,7 @@ package cleanup
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -19,7 +20,7 @@ const (
 
 // plan stores the matching keys as pages, and the warnings and recipients that the reports will need.
 func (s statements) plan(ctx context.Context, task *run.Task) error {
-	return task.Commit(ctx, s.scanLimits(false), func(tx pgx.Tx) (run.Result, error) {
+	return task.Commit(ctx, s.spec.ScanLimits(), func(tx pgx.Tx) (run.Result, error) {
 		earlier, err := run.CountsOf(ctx, tx, task.Run)
 		if err != nil {
 			return run.Result{}, err
@@ -32,8 +33,8 @@ func (s statements) plan(ctx context.Context, task *run.Task) error {
 		if err != nil {
 			return run.Result{}, s.blame("where", err)
 		}
-		var matching int64
-		if matching = candidates; s.MaxRows > 0 && candidates == s.MaxRows {
+		matching := candidates
+		if s.MaxRows > 0 && candidates == s.MaxRows {
 			if err := tx.QueryRow(ctx, s.from("count(*)", s.where())).Scan(&matching); err != nil {
 				return run.Result{}, s.blame("where", err)
 			}
@@ -58,7 +59,7 @@ func (s statements) plan(ctx context.Context, task *run.Task) error {
 		if change := verdict.overGuard - earlier[countOverGuard]; change != 0 {
 			counts[countOverGuard] = change
 		}
-		if verdict.hold != "" && s.reports() {
+		if verdict.hold != "" && s.mailsAccounts() {
 			err = task.Add(ctx, tx, run.NewPage{Kind: recipientsPage, Stage: run.Planning})
 		}
 		return run.Result{Hold: verdict.hold, Counts: counts}, err
@@ -68,32 +69,43 @@ func (s statements) plan(ctx context.Context, task *run.Task) error {
 // inherit takes over from an earlier plan. If that one did nothing, all that it stored is dropped. Otherwise its
 // accounts must still mean the same, or one customer's rows would be reported to another.
 func (s statements) inherit(ctx context.Context, tx pgx.Tx, r run.Run, accounts *accountSet) error {
-	keyedBy, err := New(tx).resultsKeyedBy(ctx, r.ID)
+	keyedBy, err := queries(tx).resultsKeyedBy(ctx, r.ID)
 	switch {
 	case err != nil:
 		return err
 	case len(keyedBy) == 0:
-		return New(tx).scratchDelete(ctx, r.ID)
+		return queries(tx).scratchDelete(ctx, r.ID)
 	case keyedBy[0] != s.keyedBy():
-		return s.wrong("account", "has changed since %s removed rows; change it back and run `nightjar runs resume %[1]s`, "+
-			"or end the run with `nightjar runs cancel %[1]s`", r.Key)
+		return s.spec.Wrong("account",
+			"has changed since %s removed rows; change it back and run `nightjar runs resume %[1]s`, "+
+				"or end the run with `nightjar runs cancel %[1]s`", r.Key)
 	}
-	return postgres.Stream(ctx, tx, "SELECT unnest(accounts) FROM nightjar.page_results WHERE run_id = $1", []any{r.ID}, chunk,
-		func(rows pgx.Rows) error { return s.note(accounts, rows.RawValues()[0]) }, func() error { return nil })
+	return s.noteAll(ctx, tx, accounts, resultAccountsSQL, r.ID)
 }
 
-func (s statements) planPages(ctx context.Context, tx pgx.Tx, task *run.Task, accounts *accountSet) (planned int64, err error) {
+//go:embed sql/result_accounts.sql
+var resultAccountsSQL string
+
+// noteAll adds the accounts that a query gives to the set.
+func (s statements) noteAll(ctx context.Context, tx pgx.Tx, accounts *accountSet, query string, args ...any) error {
+	note := func(rows pgx.Rows) error { return s.note(accounts, rows.RawValues()[0]) }
+	return postgres.Stream(ctx, tx, query, args, chunk, note, nil)
+}
+
+func (s statements) planPages(
+	ctx context.Context, tx pgx.Tx, task *run.Task, accounts *accountSet,
+) (planned int64, err error) {
 	query := s.from(s.keyText()+", "+s.account(), s.where()) + " ORDER BY " + s.key()
 	if s.MaxRows > 0 {
 		query += fmt.Sprint(" LIMIT ", s.MaxRows)
 	}
-	width := len(s.table.key)
+	width := len(s.table.Key)
 	read := batch{Keys: make(keys, width)}
 	err = postgres.Stream(ctx, tx, query, nil, s.BatchSize,
 		func(rows pgx.Rows) error {
 			account := rows.RawValues()[width]
 			read.Keys.add(rows)
-			if s.reports() {
+			if s.mailsAccounts() {
 				read.Owners = append(read.Owners, string(account))
 			}
 			return s.note(accounts, account)
@@ -109,32 +121,39 @@ func (s statements) planPages(ctx context.Context, tx pgx.Tx, task *run.Task, ac
 
 func (s statements) note(accounts *accountSet, account []byte) error {
 	if len(account) > maxAccount {
-		return s.wrong("account", "gives a value of %d bytes, and the limit is %d", len(account), maxAccount)
+		return s.spec.Wrong("account", "gives a value of %d bytes, and the limit is %d", len(account), maxAccount)
 	}
 	accounts.add(account)
 	return nil
 }
 
-func (s statements) planWarnings(ctx context.Context, tx pgx.Tx, runID int64, accounts *accountSet) (expiring int64, err error) {
-	q := New(tx)
+func (s statements) planWarnings(
+	ctx context.Context, tx pgx.Tx, runID int64, accounts *accountSet,
+) (expiring int64, err error) {
+	q := queries(tx)
 	if err := q.expiringDelete(ctx, runID); err != nil || s.WarnBefore.Duration == 0 {
 		return 0, err
 	}
-	rows, labelled := expiringInsertParams{RunID: runID}, map[string]int{}
+	rows := expiringInsertParams{RunID: runID}
+	labelled := map[string]int{}
 	err = postgres.Stream(ctx, tx, s.from(s.owner(), s.expiring())+" ORDER BY "+s.key(), nil, chunk,
 		func(row pgx.Rows) error {
 			values := row.RawValues()
-			account, label := string(values[0]), ""
-			if labelled[account]++; labelled[account] <= report.MaxLabels {
+			account := string(values[0])
+			label := ""
+			labelled[account]++
+			if labelled[account] <= report.MaxLabels {
 				label = string(values[1])
 			}
-			rows.Accounts, rows.Labels = append(rows.Accounts, account), append(rows.Labels, label)
+			rows.Accounts = append(rows.Accounts, account)
+			rows.Labels = append(rows.Labels, label)
 			expiring++
 			return s.note(accounts, values[0])
 		},
 		func() error {
 			full := rows
-			rows, labelled = expiringInsertParams{RunID: runID}, map[string]int{}
+			rows = expiringInsertParams{RunID: runID}
+			labelled = map[string]int{}
 			return q.expiringInsert(ctx, full)
 		})
 	return expiring, err

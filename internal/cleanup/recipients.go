@@ -3,6 +3,7 @@ package cleanup
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"hash/maphash"
 	"strings"
 	"time"
@@ -21,21 +22,23 @@ const recipientsPage run.PageKind = "recipients"
 // freezeRecipients stores the recipients of the plan's accounts before anything is removed, since they may go with
 // the rows.
 func (s statements) freezeRecipients(ctx context.Context, tx pgx.Tx, task *run.Task, accounts *accountSet) error {
-	if !s.reports() {
+	if !s.mailsAccounts() {
 		return nil
 	}
 	wanted := func(account []byte) bool { return s.Empty == SendEmpty || accounts.mayHave(account) }
-	return s.storeRecipients(ctx, tx, recipientsInsertParams{RunID: task.Run.ID, PlanID: task.ID}, wanted, s.recipients())
+	reading := recipientsInsertParams{RunID: task.Run.ID, PlanID: task.ID}
+	return s.storeRecipients(ctx, tx, reading, wanted, s.recipients())
 }
+
+//go:embed sql/recipient_accounts.sql
+var recipientAccountsSQL string
 
 // refreshRecipients works a recipientsPage.
 func (s statements) refreshRecipients(ctx context.Context, task *run.Task) error {
-	return task.Commit(ctx, s.scanLimits(false), func(tx pgx.Tx) (run.Result, error) {
+	return task.Commit(ctx, s.spec.ScanLimits(), func(tx pgx.Tx) (run.Result, error) {
 		accounts := newAccountSet()
-		stored := "SELECT unnest(accounts) FROM nightjar.recipients WHERE run_id = $1"
-		query := stored + " UNION ALL " + s.from(s.account(), s.where())
-		note := func(rows pgx.Rows) error { return s.note(accounts, rows.RawValues()[0]) }
-		if err := postgres.Stream(ctx, tx, query, []any{task.Run.ID}, chunk, note, func() error { return nil }); err != nil {
+		query := recipientAccountsSQL + " UNION ALL " + s.from(s.account(), s.where())
+		if err := s.noteAll(ctx, tx, accounts, query, task.Run.ID); err != nil {
 			return run.Result{}, s.blame("where", err)
 		}
 		return run.Result{}, s.blame("recipients", s.freezeRecipients(ctx, tx, task, accounts))
@@ -51,16 +54,19 @@ func (s statements) freezeNewOwners(ctx context.Context, tx pgx.Tx, task *run.Ta
 	}
 	query := "SELECT * FROM (" + s.recipients() + ") AS listed (account) WHERE account = ANY($1::text[])"
 	everyone := func([]byte) bool { return true }
-	err := s.storeRecipients(ctx, tx, recipientsInsertParams{RunID: task.Run.ID, PlanID: -task.ID}, everyone, query, accounts)
+	reading := recipientsInsertParams{RunID: task.Run.ID, PlanID: -task.ID}
+	err := s.storeRecipients(ctx, tx, reading, everyone, query, accounts)
 	return s.blame("recipients", err)
 }
 
 // storeRecipients stores the wanted rows of a query that has the columns of statements.recipients. A recipient that
 // is no address is stored blank, so that its account can be named.
 func (s statements) storeRecipients(
-	ctx context.Context, tx pgx.Tx, none recipientsInsertParams, wanted func(account []byte) bool, query string, args ...any,
+	ctx context.Context, tx pgx.Tx, none recipientsInsertParams, wanted func(account []byte) bool, query string,
+	args ...any,
 ) error {
-	frozen, sendAt := none, s.sendTimes()
+	frozen := none
+	sendAt := s.sendTimes()
 	return postgres.Stream(ctx, tx, query, args, chunk,
 		func(rows pgx.Rows) error {
 			values := rows.RawValues()
@@ -68,7 +74,8 @@ func (s statements) storeRecipients(
 				return nil
 			}
 			to := recipient(values)
-			frozen.Accounts, frozen.Addresses = append(frozen.Accounts, string(values[0])), append(frozen.Addresses, to.Email)
+			frozen.Accounts = append(frozen.Accounts, string(values[0]))
+			frozen.Addresses = append(frozen.Addresses, to.Email)
 			frozen.Names = append(frozen.Names, to.Name)
 			if s.SendAt != nil {
 				frozen.SendAt = append(frozen.SendAt, sendAt(string(values[3])))
@@ -77,10 +84,11 @@ func (s statements) storeRecipients(
 		},
 		func() error {
 			full := frozen
-			if frozen = none; len(full.Accounts) == 0 {
+			frozen = none
+			if len(full.Accounts) == 0 {
 				return nil
 			}
-			return New(tx).recipientsInsert(ctx, full)
+			return queries(tx).recipientsInsert(ctx, full)
 		})
 }
 

@@ -2,29 +2,23 @@ package cleanup
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/run"
 )
 
-// Rehearse removes one matching row as a run would, without any teardown call, and rolls that back. It returns no
-// finding if the row would have gone.
-func (j *Job) Rehearse(ctx context.Context, pool *pgxpool.Pool, now time.Time) (finding *Finding, err error) {
-	bound, err := j.Bind(ctx, pool)
-	if err != nil {
-		return nil, err
-	}
-	s := statements{bound.(*Bound), now}
-	one := make(keys, len(s.table.key))
-	err = postgres.Tx(ctx, pool, j.scanLimits(true), func(tx pgx.Tx) error {
+// rehearse removes one matching row as a run would, without any teardown call, and rolls that back.
+func (s statements) rehearse(ctx context.Context) (run.Finding, error) {
+	one := make(keys, len(s.table.Key))
+	err := postgres.Tx(ctx, s.pool, s.spec.ReadLimits(), func(tx pgx.Tx) error {
 		rows, _ := tx.Query(ctx, s.from(s.keyText(), s.where())+" LIMIT 1")
 		for rows.Next() {
 			one.add(rows)
@@ -32,31 +26,36 @@ func (j *Job) Rehearse(ctx context.Context, pool *pgxpool.Pool, now time.Time) (
 		return rows.Err()
 	})
 	if err != nil {
-		return nil, j.blame("where", err)
+		return run.Finding{}, s.blame("where", err)
 	}
 	if one.len() == 0 {
-		return &Finding{Problem: "no row matches now, so no removal could be rehearsed"}, nil
+		return warning("no row matches now, so no removal could be rehearsed"), nil
 	}
 
 	f := newFate()
 	var grant string
-	err = postgres.Tx(ctx, pool, j.pageLimits(), func(tx pgx.Tx) error {
+	err = postgres.Tx(ctx, s.pool, s.pageLimits(), func(tx pgx.Tx) error {
 		err := postgres.Trial(ctx, tx, func(tx pgx.Tx) error { return s.removeRows(ctx, tx, nil, batch{Keys: one}, f) })
 		grant = missingGrant(ctx, tx, err)
 		return err
 	})
 	switch {
 	case grant != "":
-		return &Finding{Blocks: true, Problem: "removing a row fails: " + err.Error(), Fix: grant}, nil
+		return run.Finding{Severity: run.Blocker, Text: "removing a row fails: " + err.Error(), Fix: grant}, nil
 	case culprit(err) != "":
-		return &Finding{Problem: fmt.Sprintf("the rehearsed row would be kept as %s: %v", culprit(err), err)}, nil
+		return warning(fmt.Sprintf("the rehearsed row would be kept as %s: %v", culprit(err), err)), nil
 	case err != nil:
-		return nil, j.blame(j.changeSetting(), err)
+		return run.Finding{}, s.blame(s.changeSetting(), err)
 	case f.removed == 0:
-		return &Finding{Problem: "the rehearsed row would stay, because it is locked or a trigger keeps it"}, nil
+		return warning("the rehearsed row would stay, because it is locked or a trigger keeps it"), nil
 	}
-	return nil, nil
+	return run.Finding{Severity: run.Fine, Text: "one row was removed, and that was rolled back"}, nil
 }
+
+func warning(text string) run.Finding { return run.Finding{Severity: run.Warning, Text: text} }
+
+//go:embed sql/missing_grant.sql
+var missingGrantSQL string
 
 var (
 	deniedObject    = regexp.MustCompile(`^permission denied for (table|view|sequence|schema|function) (.+)$`)
@@ -73,7 +72,8 @@ func missingGrant(ctx context.Context, tx pgx.Tx, cause error) string {
 	if denied == nil {
 		return ""
 	}
-	kind, name := strings.ToUpper(denied[1]), denied[2]
+	kind := strings.ToUpper(denied[1])
+	name := denied[2]
 	privilege := map[string]string{"SEQUENCE": "USAGE", "SCHEMA": "USAGE", "FUNCTION": "EXECUTE"}[kind]
 	if privilege == "" {
 		kind, privilege = "TABLE", "SELECT"
@@ -82,13 +82,7 @@ func missingGrant(ctx context.Context, tx pgx.Tx, cause error) string {
 		}
 	}
 	var grant string
-	// The message leaves out the object's schema. A statement that may already write lacks the right to read.
-	err := tx.QueryRow(ctx, `
-		SELECT format('GRANT %s ON %s %s TO %I;',
-			CASE WHEN $2 = 'TABLE' AND has_table_privilege(c.oid, $1) THEN 'SELECT' ELSE $1 END,
-			$2::text, coalesce(c.oid::regclass::text, quote_ident($3)), current_user)
-		FROM (SELECT) AS one LEFT JOIN pg_class c ON c.relname = $3 AND $2 IN ('TABLE', 'SEQUENCE')
-		ORDER BY pg_table_is_visible(c.oid) DESC LIMIT 1`, privilege, kind, name).Scan(&grant)
+	err := tx.QueryRow(ctx, missingGrantSQL, privilege, kind, name).Scan(&grant)
 	if err != nil {
 		return ""
 	}

@@ -11,8 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/nightjar-run/nightjar/internal/backoff"
-	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/cleanup/family"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
@@ -91,7 +90,7 @@ func (s statements) isolateFault(ctx context.Context, task *run.Task, b batch, c
 // then nothing is stored about them.
 func (s statements) removeRows(ctx context.Context, tx pgx.Tx, task *run.Task, b batch, f *fate) error {
 	// A lock on the whole table is no row's fault, so it is met first.
-	if _, err := tx.Exec(ctx, "LOCK TABLE "+s.table.name+" IN ROW EXCLUSIVE MODE"); err != nil {
+	if _, err := tx.Exec(ctx, "LOCK TABLE "+s.table.Name+" IN ROW EXCLUSIVE MODE"); err != nil {
 		return s.lockedOut(err)
 	}
 	ours, err := s.lockRows(ctx, tx, task, b, f)
@@ -163,7 +162,7 @@ func (s statements) lockRows(ctx context.Context, tx pgx.Tx, task *run.Task, b b
 // stores the new owner's recipients, which may go with the row.
 func (s statements) lockAndMeetOwners(ctx context.Context, tx pgx.Tx, task *run.Task, b batch) (locked int, err error) {
 	args := b.Keys.args()
-	if task == nil || !s.reports() {
+	if task == nil || !s.mailsAccounts() {
 		err = tx.QueryRow(ctx, "SELECT count(*) FROM ("+s.lock("")+") locked", args...).Scan(&locked)
 		return locked, err
 	}
@@ -194,7 +193,8 @@ func (s statements) changeRows(ctx context.Context, tx pgx.Tx, task *run.Task, l
 		return err
 	}
 	args := due.args()
-	err = tx.QueryRow(ctx, s.record(task, outcomeRemoved, s.from(s.owner(), s.inBatch())+" ORDER BY "+s.key()), args...).Scan(&f.removed)
+	owners := s.from(s.owner(), s.inBatch()) + " ORDER BY " + s.key()
+	err = tx.QueryRow(ctx, s.record(task, outcomeRemoved, owners), args...).Scan(&f.removed)
 	if err != nil {
 		return err
 	}
@@ -211,7 +211,7 @@ func (s statements) changeRows(ctx context.Context, tx pgx.Tx, task *run.Task, l
 	}
 	still, err := s.matching(ctx, tx, due)
 	if err == nil && still.len() > 0 {
-		return s.wrong("set", "leaves rows matching `where`, so they would be reported every night; "+
+		return s.spec.Wrong("set", "leaves rows matching `where`, so they would be reported every night; "+
 			"make `where` exclude them, as with AND deleted_at IS NULL")
 	}
 	return err
@@ -239,7 +239,8 @@ func (s statements) divide(ctx context.Context, tx pgx.Tx, b batch, why reason, 
 		return nil
 	}
 	if referenced := s.findReferenced(ctx, tx, b.Keys, cause); referenced.len() > 0 {
-		if f.kept[keptReferenced] = referenced; referenced.len() < n {
+		f.kept[keptReferenced] = referenced
+		if referenced.len() < n {
 			f.later = []batch{b.only(b.Keys.without(referenced))}
 		}
 		return nil
@@ -252,8 +253,8 @@ func (s statements) divide(ctx context.Context, tx pgx.Tx, b batch, why reason, 
 // rows that it stops. It rolls back what it does, and finds nothing if it fails.
 func (s statements) findReferenced(ctx context.Context, tx pgx.Tx, among keys, cause error) keys {
 	e, _ := errors.AsType[*pgconn.PgError](cause)
-	at := slices.IndexFunc(s.table.references, func(r *reference) bool {
-		return e != nil && r.Constraint == e.ConstraintName && r.via == nil && !r.changes()
+	at := slices.IndexFunc(s.table.References, func(r *family.Reference) bool {
+		return e != nil && r.Constraint == e.ConstraintName && r.Via == nil && !r.Changes
 	})
 	if at < 0 {
 		return nil
@@ -267,7 +268,7 @@ func (s statements) findReferenced(ctx context.Context, tx pgx.Tx, among keys, c
 		if err := s.runBefore(ctx, tx, due.args()); err != nil {
 			return err
 		}
-		found, err = s.selectKeys(ctx, tx, s.from(s.keyText(), s.inBatch(), s.referenced(s.table.references[at])), due)
+		found, err = s.selectKeys(ctx, tx, s.from(s.keyText(), s.inBatch(), s.referenced(s.table.References[at])), due)
 		return err
 	})
 	if err != nil {
@@ -284,7 +285,8 @@ func (s statements) store(ctx context.Context, tx pgx.Tx, task *run.Task, size i
 			continue
 		}
 		counts[run.KeptAs(string(why))] = int64(kept.len())
-		if _, err := tx.Exec(ctx, s.record(task, outcomeKept, s.from(s.account()+", NULL::text", s.inBatch())), kept.args()...); err != nil {
+		owners := s.from(s.account()+", NULL::text", s.inBatch())
+		if _, err := tx.Exec(ctx, s.record(task, outcomeKept, owners), kept.args()...); err != nil {
 			return run.Result{}, err
 		}
 	}
@@ -301,24 +303,4 @@ func (s statements) store(ctx context.Context, tx pgx.Tx, task *run.Task, size i
 		counts[run.Spared] = spared
 	}
 	return run.Result{Counts: counts}, task.Add(ctx, tx, pages...)
-}
-
-// awaitReplicas waits until no streaming replica is further behind than max_replica_lag.
-func (s statements) awaitReplicas(ctx context.Context, task *run.Task) error {
-	explained := false
-	for began := time.Now(); s.MaxReplicaLag.Duration > 0; {
-		var behind bool
-		err := s.pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_stat_replication WHERE replay_lag > $1 AND replay_lsn < sent_lsn)`,
-			s.MaxReplicaLag.Duration).Scan(&behind)
-		if err != nil || !behind {
-			return err
-		}
-		if !explained {
-			explained = task.Explain(ctx, "it waits for a replica that is over max_replica_lag behind") == nil
-		}
-		if time.Since(began) > s.Deadline.Duration || !backoff.Sleep(ctx, 250*time.Millisecond) {
-			return exit.Unfinished.Errorf("%s: a replica is still behind; the next launch goes on", s.spec.Setting("max_replica_lag"))
-		}
-	}
-	return nil
 }

@@ -1,11 +1,13 @@
 package cleanup
 
 import (
+	_ "embed"
 	"fmt"
 	"regexp"
 	"strings"
 	"time"
 
+	"github.com/nightjar-run/nightjar/internal/cleanup/family"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/run"
@@ -35,12 +37,12 @@ func (s statements) where() string {
 
 // from selects the given columns of the rows that meet the conditions.
 func (s statements) from(columns string, conditions ...string) string {
-	return "SELECT " + columns + " FROM " + s.table.name + " WHERE " + strings.Join(conditions, " AND ")
+	return "SELECT " + columns + " FROM " + s.table.Name + " WHERE " + strings.Join(conditions, " AND ")
 }
 
-func (s statements) eachKey(format func(n int, c column) string) string {
-	parts := make([]string, len(s.table.key))
-	for i, c := range s.table.key {
+func (s statements) eachKey(format func(n int, c family.Column) string) string {
+	parts := make([]string, len(s.table.Key))
+	for i, c := range s.table.Key {
 		parts[i] = format(i+1, c)
 	}
 	return strings.Join(parts, ", ")
@@ -48,22 +50,22 @@ func (s statements) eachKey(format func(n int, c column) string) string {
 
 // key is qualified, so that ORDER BY means the columns and not their text.
 func (s statements) key() string {
-	return s.eachKey(func(_ int, c column) string { return s.table.name + "." + c.Name })
+	return s.eachKey(func(_ int, c family.Column) string { return s.table.Name + "." + c.Name })
 }
 
 func (s statements) keyText() string {
-	return s.eachKey(func(_ int, c column) string { return c.Name + "::text" })
+	return s.eachKey(func(_ int, c family.Column) string { return c.Name + "::text" })
 }
 
 // inBatch is true of the rows whose keys are the parameters.
 func (s statements) inBatch() string {
-	if first := s.table.key[0]; len(s.table.key) == 1 && !first.IsArray {
+	if first := s.table.Key[0]; len(s.table.Key) == 1 && !first.IsArray {
 		return fmt.Sprintf("%s = ANY($1::%s[])", first.Name, first.Type)
 	}
 	return fmt.Sprintf("(%s) IN (SELECT %s FROM unnest(%s) AS k (%s))", s.key(),
-		s.eachKey(func(n int, c column) string { return fmt.Sprintf("k%d::%s", n, c.Type) }),
-		s.eachKey(func(n int, _ column) string { return fmt.Sprintf("$%d::text[]", n) }),
-		s.eachKey(func(n int, _ column) string { return fmt.Sprintf("k%d", n) }))
+		s.eachKey(func(n int, c family.Column) string { return fmt.Sprintf("k%d::%s", n, c.Type) }),
+		s.eachKey(func(n int, _ family.Column) string { return fmt.Sprintf("$%d::text[]", n) }),
+		s.eachKey(func(n int, _ family.Column) string { return fmt.Sprintf("k%d", n) }))
 }
 
 func (s statements) account() string {
@@ -78,7 +80,7 @@ func (s statements) label() string {
 		return "NULL::text"
 	}
 	text := "(" + s.bind(s.Label) + ")::text"
-	if s.table.bytewise {
+	if s.table.Bytewise {
 		// Here left() counts bytes and could cut a character in two, so the pattern takes whole UTF-8 sequences.
 		return "nullif(substring(" + text + ` COLLATE "C" FROM '^(?:.[\x80-\xBF]{0,3}){0,200}'), '')`
 	}
@@ -101,36 +103,33 @@ func (s statements) lock(columns string) string {
 // change deletes or updates the rows that meet the conditions.
 func (s statements) change(conditions ...string) string {
 	if s.Set.Empty() {
-		return "DELETE FROM " + s.table.name + " WHERE " + strings.Join(conditions, " AND ")
+		return "DELETE FROM " + s.table.Name + " WHERE " + strings.Join(conditions, " AND ")
 	}
-	return "UPDATE " + s.table.name + " SET " + s.bind(s.Set) + " WHERE " + strings.Join(conditions, " AND ")
+	return "UPDATE " + s.table.Name + " SET " + s.bind(s.Set) + " WHERE " + strings.Join(conditions, " AND ")
 }
 
 var leadingWith = regexp.MustCompile(`(?i)^WITH\s+(RECURSIVE\s)?`)
 
 // before gives a statement of the user's the relation `batch`.
 func (s statements) before(f postgres.Fragment) string {
-	batch, statement := "batch AS ("+s.from("*", s.inBatch())+")", s.bind(f)
+	batch := "batch AS (" + s.from("*", s.inBatch()) + ")"
+	statement := s.bind(f)
 	if with := leadingWith.FindString(statement); with != "" {
 		return with + batch + ", " + statement[len(with):]
 	}
 	return "WITH " + batch + " " + statement
 }
 
-// record stores the (account, label) rows that source yields as a page's result, and returns their number. Only each
-// account's first labels are kept, so that a huge account stays small.
+//go:embed sql/record.sql
+var recordSQL string
+
+// record stores the (account, label) rows that source yields as a page's result, and returns their number.
 func (s statements) record(task *run.Task, outcome outcome, source string) string {
 	with := "WITH nightjar_rows (account, label) AS (" + source + ") "
 	if s.Account.Empty() || task == nil {
 		return with + "SELECT count(*) FROM nightjar_rows"
 	}
-	return with + fmt.Sprintf(`, nightjar_stored AS (
-		INSERT INTO nightjar.page_results (run_id, page_id, outcome, keyed_by, accounts, labels)
-		SELECT %d, %d, '%s', '%s', array_agg(account), array_agg(CASE WHEN rank <= %d THEN label END)
-		FROM (SELECT account, label, row_number() OVER (PARTITION BY account COLLATE "C" ORDER BY n) AS rank
-		      FROM (SELECT *, row_number() OVER () AS n FROM nightjar_rows) numbered) ranked
-		HAVING count(*) > 0 RETURNING cardinality(accounts) AS n)
-		SELECT coalesce(sum(n), 0)::bigint FROM nightjar_stored`, task.Run.ID, task.ID, outcome, s.keyedBy(), report.MaxLabels)
+	return with + fmt.Sprintf(recordSQL, task.Run.ID, task.ID, outcome, s.keyedBy(), report.MaxLabels)
 }
 
 func (s statements) keyedBy() string { return run.Fingerprint(s.Account.String()) }
@@ -146,10 +145,10 @@ const (
 )
 
 // referenced is true of the rows that a foreign key points at.
-func (s statements) referenced(r *reference) string {
+func (s statements) referenced(r *family.Reference) string {
 	pairs := make([]string, len(r.Columns))
 	for i, c := range r.Columns {
-		pairs[i] = "nightjar_child." + c + " = " + s.table.name + "." + r.ParentColumns[i]
+		pairs[i] = "nightjar_child." + c + " = " + s.table.Name + "." + r.ParentColumns[i]
 	}
 	return "EXISTS (SELECT FROM " + r.Child + " nightjar_child WHERE " + strings.Join(pairs, " AND ") + ")"
 }
@@ -158,8 +157,10 @@ func (s statements) referenced(r *reference) string {
 func (s statements) recipients() string {
 	columns := []string{"account", "email", "name", "timezone"}
 	for i, name := range columns {
-		if columns[i] = "''::text"; s.recipientColumns[name] {
+		if s.recipientColumns[name] {
 			columns[i] = "coalesce(" + name + "::text, '')"
+		} else {
+			columns[i] = "''::text"
 		}
 	}
 	return "SELECT " + strings.Join(columns, ", ") + " FROM (" + s.bind(s.Recipients) + ") nightjar_recipients"

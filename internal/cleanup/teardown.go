@@ -10,9 +10,10 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/nightjar-run/nightjar/internal/backoff"
+	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/httpclient"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/run"
-	"github.com/nightjar-run/nightjar/internal/webhook"
 )
 
 // A job with a teardown has one row to a page. The page rehearses the row's removal, pins itself, calls, and removes
@@ -60,39 +61,47 @@ func (s statements) resumeTeardown(ctx context.Context, task *run.Task, b batch)
 func (s statements) tearDown(ctx context.Context, task *run.Task, b batch) error {
 	finishing, stop := backoff.Grace(ctx, teardownGrace)
 	defer stop()
-	for attempt := 1; ; attempt++ {
-		call, f, err := s.rehearseRemoval(ctx, b)
-		if err != nil || f.removed == 0 {
-			return s.skipCall(ctx, task, b, f, err)
-		}
-		earlier := b.Call
-		b.Call = call
-		if err := task.Pin(ctx, b.encode()); err != nil {
-			return err
-		}
-		reply, err := s.call(finishing, task.Run, b)
-		if err == nil && reply.OK() {
-			b.Call.Succeeded = true
-			return s.removeTornDown(finishing, task, b)
-		}
-		// A call that was refused, or that reached nobody, has left the resource as it was.
-		if earlier == nil && (err == nil || webhook.Unreachable(err)) {
-			b.Call = nil
-			if err := task.Unpin(finishing, b.encode()); err != nil {
-				return err
-			}
-		}
-		if err == nil && !reply.Temporary() || attempt >= s.Teardown.Attempts {
-			return s.commit(ctx, task, b, func(_ pgx.Tx, f *fate) error {
-				f.kept[keptTeardown] = b.Keys
-				return nil
-			})
-		}
-		delay := max(backoff.Nth(attempt, 500*time.Millisecond, 10*time.Second), min(reply.RetryAfter(), time.Minute))
-		if !backoff.Sleep(ctx, delay) {
-			return ctx.Err()
+	retries := httpclient.Retries{Attempts: s.Teardown.Attempts, First: 500 * time.Millisecond, Most: 10 * time.Second}
+	err := retries.Do(ctx, func() (httpclient.Reply, bool, error) { return s.attemptCall(ctx, finishing, task, &b) })
+	if !errors.Is(err, errCallFailed) {
+		return err
+	}
+	return s.commit(ctx, task, b, func(_ pgx.Tx, f *fate) error {
+		f.kept[keptTeardown] = b.Keys
+		return nil
+	})
+}
+
+var errCallFailed = errors.New("the teardown call failed")
+
+// attemptCall rehearses, calls and removes once. It returns errCallFailed, and whether to try again, if the call was
+// not answered with 2xx. Once the call has begun, it goes by the context finishing.
+func (s statements) attemptCall(
+	ctx, finishing context.Context, task *run.Task, b *batch,
+) (reply httpclient.Reply, again bool, err error) {
+	call, rehearsed, err := s.rehearseRemoval(ctx, *b)
+	if err != nil || rehearsed.removed == 0 {
+		return reply, false, s.skipCall(ctx, task, *b, rehearsed, err)
+	}
+	calledBefore := b.Call != nil
+	b.Call = call
+	if err := task.Pin(ctx, b.encode()); err != nil {
+		return reply, false, err
+	}
+	reply, err = s.call(finishing, task.Run, *b)
+	answered := err == nil
+	if answered && reply.OK() {
+		b.Call.Succeeded = true
+		return reply, false, s.removeTornDown(finishing, task, *b)
+	}
+	// A call that was refused, or that reached nobody, has left the resource as it was.
+	if !calledBefore && (answered || httpclient.Unreachable(err)) {
+		b.Call = nil
+		if err := task.Unpin(finishing, b.encode()); err != nil {
+			return reply, false, err
 		}
 	}
+	return reply, !answered || reply.Temporary(), errCallFailed
 }
 
 // rehearseRemoval removes a batch's one row and rolls that back. It returns the row's owner and what its fate was.
@@ -128,18 +137,18 @@ func (s statements) skipCall(ctx context.Context, task *run.Task, b batch, rehea
 	})
 }
 
-func (s statements) call(ctx context.Context, r run.Run, b batch) (webhook.Reply, error) {
+func (s statements) call(ctx context.Context, r run.Run, b batch) (httpclient.Reply, error) {
 	content := teardownBody{
-		Type: "nightjar.teardown", Job: s.spec.Name, Table: s.table.name,
+		Type: "nightjar.teardown", Job: s.spec.Name, Table: s.table.Name,
 		Key: map[string]string{}, Account: b.Call.Account, Label: b.Call.Label,
 	}
-	for c, column := range s.table.key {
+	for c, column := range s.table.Key {
 		content.Key[column.Bare] = b.Keys[c][0]
 	}
 	body, _ := json.Marshal(content) // Strings always marshal.
 	// A later run has another id, since by then the key may stand for a new row.
-	id := run.Fingerprint(r.Key, s.table.name, b.Keys.id(0))
-	request := webhook.Request{
+	id := run.Fingerprint(r.Key, s.table.Name, b.Keys.id(0))
+	request := httpclient.Request{
 		URL: s.Teardown.URL, Header: s.signer.Header(id, body), Body: body, Timeout: s.Teardown.Timeout.Duration,
 	}
 	return request.Do(ctx)
@@ -193,7 +202,7 @@ func (s statements) settleStayer(ctx context.Context, task *run.Task, b batch, c
 	case errors.Is(err, pgx.ErrNoRows):
 		// The service has deleted the row itself.
 		return s.commit(ctx, task, b, func(pgx.Tx, *fate) error { return nil })
-	case postgres.Transient(err):
+	case failure.Is(err, failure.Outage):
 		return err
 	case err == nil && !matches:
 		return s.strand(ctx, task, b, keptRenewed)
@@ -204,12 +213,12 @@ func (s statements) settleStayer(ctx context.Context, task *run.Task, b batch, c
 // strand records that the row stays without what it stood for. It reads none of the application's tables.
 func (s statements) strand(ctx context.Context, task *run.Task, b batch, why reason) error {
 	return task.Commit(ctx, s.pageLimits(), func(tx pgx.Tx) (run.Result, error) {
-		if s.table != nil && s.reports() && !slices.Contains(b.Owners, b.Call.Account) {
+		if s.table != nil && s.mailsAccounts() && !slices.Contains(b.Owners, b.Call.Account) {
 			if err := s.freezeNewOwners(ctx, tx, task, []string{b.Call.Account}); err != nil {
 				return run.Result{}, err
 			}
 		}
-		err := New(tx).resultInsert(ctx, resultInsertParams{
+		err := queries(tx).resultInsert(ctx, resultInsertParams{
 			RunID: task.Run.ID, PageID: task.ID, Outcome: string(outcomeStranded),
 			KeyedBy: b.Call.KeyedBy, Account: b.Call.Account, Label: b.Call.Label,
 		})

@@ -7,37 +7,64 @@ package clock
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"sync"
-	"syscall"
+	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"go.uber.org/zap"
 
-	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/background"
+	"github.com/nightjar-run/nightjar/internal/backoff"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
 
 // Clock ticks.
 type Clock struct {
-	Pool *pgxpool.Pool
+	Pool *postgres.Pool
 	Log  *zap.Logger
-	Jobs []run.Scheduled
+	Jobs []run.Job
 	// Flags are passed to each runner.
 	Flags []string
-	// ReportsWait says whether a job has reports that only a runner will move on.
-	ReportsWait func(ctx context.Context, job string) (bool, error)
+	// Launcher moves on the reports that have no runner to do it.
+	Launcher run.Launcher
+	// Alerts is done after each tick, and while a tick lasts.
+	Alerts background.Task
 
 	// running holds the jobs whose runner from an earlier tick has not ended.
 	running sync.Map
 }
 
-// Tick starts the runners that are needed and waits for them. One job's trouble holds up no other.
-func (c *Clock) Tick(ctx context.Context) error {
+// Run ticks once or, if watch is set, each minute until ctx ends.
+func (c *Clock) Run(ctx context.Context, watch bool) error {
+	work := c.tick
+	if watch {
+		work = c.tickEachMinute
+	}
+	return background.RunWith(ctx, c.Log, []background.Task{c.Alerts}, work)
+}
+
+// tickEachMinute lets ticks overlap, so that a long run holds up no other job.
+func (c *Clock) tickEachMinute(ctx context.Context) error {
+	var ticks sync.WaitGroup
+	defer ticks.Wait()
+	tick := background.Task{Name: "tick", Do: c.tick}
+	for {
+		ticks.Go(func() { tick.RunOnce(ctx, c.Log) })
+		justAfterTheMinute := time.Now().Truncate(time.Minute).Add(time.Minute + time.Second)
+		if !backoff.Sleep(ctx, time.Until(justAfterTheMinute)) {
+			return nil
+		}
+	}
+}
+
+func (c *Clock) tick(ctx context.Context) error {
+	err := errors.Join(c.startRunners(ctx), c.dispatchRetired(ctx), c.Launcher.Finisher.FinishOnTheWayOut(ctx))
+	c.Alerts.RunOnce(ctx, c.Log)
+	return err
+}
+
+// startRunners starts the runners that are needed and waits for them. One job's trouble holds up no other.
+func (c *Clock) startRunners(ctx context.Context) error {
 	errs := make([]error, len(c.Jobs))
 	var runners sync.WaitGroup
 	for i, job := range c.Jobs {
@@ -47,36 +74,46 @@ func (c *Clock) Tick(ctx context.Context) error {
 		}
 		runners.Go(func() {
 			defer c.running.Delete(name)
-			var needed bool
-			if needed, errs[i] = c.needsRunner(ctx, job); needed {
-				errs[i] = errors.Join(errs[i], c.launch(ctx, job.Spec()))
-			}
+			errs[i] = c.runIfNeeded(ctx, job)
 		})
 	}
 	runners.Wait()
 	return errors.Join(errs...)
 }
 
-func (c *Clock) needsRunner(ctx context.Context, job run.Scheduled) (bool, error) {
-	q, spec := run.New(c.Pool), job.Spec()
-	if waiting, err := c.ReportsWait(ctx, spec.Name); waiting || err != nil {
-		return waiting, err
+func (c *Clock) runIfNeeded(ctx context.Context, job run.Job) error {
+	needed, err := c.Launcher.HasReportsToMove(ctx, job)
+	if err == nil && !needed {
+		needed, err = c.hasRunToWork(ctx, job)
 	}
-	if status, err := q.JobStatus(ctx, spec.Name); status.Paused || err != nil {
+	if err != nil || !needed {
+		return err
+	}
+	return c.startProgram(ctx, job.Spec())
+}
+
+// hasRunToWork reports whether the job has an open run that nobody owns, or one that is due and not opened.
+func (c *Clock) hasRunToWork(ctx context.Context, job run.Job) (bool, error) {
+	store := run.In(c.Pool)
+	spec := job.Spec()
+	state, err := store.Job(ctx, spec.Name)
+	if err != nil || state.Paused {
 		return false, err
 	}
-	if unowned, err := q.RunsUnowned(ctx, spec.Name); len(unowned) > 0 || err != nil {
+	unowned, err := store.Unowned(ctx, spec.Name)
+	if err != nil || len(unowned) > 0 {
 		return len(unowned) > 0, err
 	}
-	if spec.Kind == run.Cleanup { // Its next date waits for the one before.
-		runs, err := q.RunsUnfinalized(ctx, spec.Name)
-		if len(runs) > 0 && runs[0].State == run.Held {
-			return false, runs[0].HeldError()
-		} else if len(runs) > 0 || err != nil {
+	if spec.Kind.InOrder {
+		earlier, err := store.Unfinalized(ctx, spec.Name)
+		if len(earlier) > 0 && earlier[0].State == run.Held {
+			return false, earlier[0].HeldError()
+		}
+		if err != nil || len(earlier) > 0 {
 			return false, err
 		}
 	}
-	now, err := postgres.New(c.Pool).Now(ctx)
+	now, err := postgres.Now(ctx, c.Pool)
 	if err != nil {
 		return false, err
 	}
@@ -84,41 +121,18 @@ func (c *Clock) needsRunner(ctx context.Context, job run.Scheduled) (bool, error
 	return !scheduled.IsZero(), err
 }
 
-func (c *Clock) launch(ctx context.Context, spec run.Spec) error {
-	program, err := Sibling(string(spec.Kind))
-	if err != nil {
-		return err
-	}
-	runner := exec.CommandContext(ctx, program, append([]string{spec.Name}, c.Flags...)...) //nolint:gosec // Our own program.
-	runner.Stdout, runner.Stderr = os.Stdout, os.Stderr
-	runner.Cancel = func() error { return runner.Process.Signal(syscall.SIGTERM) }
-	c.Log.Info("launched", zap.String("job", spec.Name))
-	err = runner.Run()
-	if ended, ok := errors.AsType[*exec.ExitError](err); ok {
-		code := exit.Code(ended.ExitCode())
-		if code < exit.Failed {
-			code = exit.Unfinished // It was killed, and the next tick resumes its run.
+// dispatchRetired moves on the reports of jobs that have left the config, and so have no runner to do it.
+func (c *Clock) dispatchRetired(ctx context.Context) error {
+	retired, err := run.In(c.Pool).JobsUnfinished(ctx, run.Names(c.Jobs)...)
+	for _, job := range retired {
+		waiting, jobErr := c.Launcher.Dispatcher.Waiting(ctx, job)
+		if waiting {
+			jobErr = c.Launcher.Dispatch(ctx, job)
 		}
-		return code.Errorf("%s %s: %w", spec.Kind, spec.Name, err)
-	} else if ctx.Err() != nil {
+		err = errors.Join(err, jobErr)
+	}
+	if ctx.Err() != nil {
 		return nil
 	}
 	return err
-}
-
-// Sibling finds one of Nightjar's programs beside this one, since cron's PATH is bare, and failing that on the PATH.
-func Sibling(name string) (string, error) {
-	self, err := os.Executable()
-	if err == nil {
-		self, err = filepath.EvalSymlinks(self)
-	}
-	if err != nil {
-		return "", fmt.Errorf("finding this program: %w", err)
-	}
-	for _, candidate := range []string{filepath.Join(filepath.Dir(self), name), name} {
-		if path, err := exec.LookPath(candidate); err == nil {
-			return path, nil
-		}
-	}
-	return "", exit.BadUsage.Errorf("`%s` is neither in %s nor on the PATH; install all five programs together", name, filepath.Dir(self))
 }

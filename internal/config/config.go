@@ -4,8 +4,9 @@ package config
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -21,8 +22,9 @@ import (
 
 	"github.com/nightjar-run/nightjar/internal/cleanup"
 	"github.com/nightjar-run/nightjar/internal/delivery"
-	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/monitor"
+	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile"
 	"github.com/nightjar-run/nightjar/internal/retention"
 	"github.com/nightjar-run/nightjar/internal/run"
@@ -42,39 +44,45 @@ type File struct {
 // Config is a checked file.
 type Config struct {
 	// Mail is nil if nothing is emailed.
-	Mail       *delivery.Config
-	Alerts     monitor.Config
-	Retention  retention.Config
-	Cleanups   map[string]*cleanup.Job
-	Reconciles map[string]*reconcile.Job
-	// Jobs has those of both kinds, by name.
-	Jobs []run.Scheduled
+	Mail      *delivery.Config
+	Alerts    monitor.Config
+	Retention retention.Config
+	// Jobs is sorted by kind, and then by name.
+	Jobs []run.Job
+}
+
+// Kinds is every kind of job.
+var Kinds = run.Kinds{
+	cleanup.Kind{}.Traits().Name:   cleanup.Kind{},
+	reconcile.Kind{}.Traits().Name: reconcile.Kind{},
 }
 
 // Load reads and checks the file at path.
 func Load(path string) (*Config, error) {
 	file, err := os.Open(path) //nolint:gosec // The operator names the file.
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, exit.Setting("--config", "there is no file %s; `nightjar init --table TABLE` drafts one", path)
+		return nil, failure.InArgument(
+			"--config", "there is no file %s; `nightjar init --table TABLE` drafts one", path,
+		)
 	} else if err != nil {
-		return nil, exit.Setting("--config", "%w", err)
+		return nil, failure.InArgument("--config", "%w", err)
 	}
 	defer file.Close()
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxSize+1))
 	if err != nil {
-		return nil, exit.Setting("--config", "%w", err)
+		return nil, failure.InArgument("--config", "%w", err)
 	}
 	if len(text) > maxSize {
-		return nil, exit.Setting("--config", "%s is over 1 MB", path)
+		return nil, failure.InArgument("--config", "%s is over 1 MB", path)
 	}
 	// Line ends inside a multi-line string would otherwise make the same rule differ between hosts.
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	if countKeys(text) > maxKeys {
-		return nil, exit.Setting("--config", "%s has over %d keys", path, maxKeys)
+		return nil, failure.InArgument("--config", "%s has over %d keys", path, maxKeys)
 	}
 	f, err := decode(text)
 	if err != nil {
-		return nil, exit.BadUsage.Errorf("%s, %w", path, explain(text, err))
+		return nil, failure.Setting.Errorf("%s, %w", path, explain(text, err))
 	}
 	return f.check(filepath.Dir(path))
 }
@@ -107,57 +115,89 @@ func decode(text []byte) (*File, error) {
 // A job's name goes into run keys, command lines and metric labels.
 var jobName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$`)
 
-func (f *File) check(dir string) (c *Config, err error) {
-	c = &Config{
-		Mail: f.Mail, Alerts: f.Alerts, Retention: f.Retention,
-		Cleanups: map[string]*cleanup.Job{}, Reconciles: map[string]*reconcile.Job{},
-	}
+func (f *File) check(dir string) (*Config, error) {
+	c := &Config{Mail: f.Mail, Alerts: f.Alerts, Retention: f.Retention}
+	var mailErr error
 	if f.Mail != nil {
-		err = f.Mail.Validate()
+		mailErr = f.Mail.Validate()
 	}
-	if err = errors.Join(err, f.Alerts.Validate(), f.Retention.Validate()); err != nil {
+	if err := errors.Join(mailErr, f.Alerts.Validate(), f.Retention.Validate()); err != nil {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Cleanup)) {
-		if c.Cleanups[name], err = cleanup.NewJob(name, *f.Cleanup[name], f.Mail); err != nil {
+		if err := c.add(cleanup.NewJob(name, *f.Cleanup[name], f.Mail)); err != nil {
 			return nil, err
 		}
-		c.Jobs = append(c.Jobs, c.Cleanups[name])
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Reconcile)) {
-		if c.Cleanups[name] != nil {
-			return nil, exit.Setting("reconcile."+name, "a cleanup job has the same name")
-		}
-		if c.Reconciles[name], err = reconcile.NewJob(name, *f.Reconcile[name], f.Mail, dir); err != nil {
+		if err := c.add(reconcile.NewJob(name, *f.Reconcile[name], f.Mail, dir)); err != nil {
 			return nil, err
-		}
-		c.Jobs = append(c.Jobs, c.Reconciles[name])
-	}
-	for _, job := range c.Jobs {
-		if spec := job.Spec(); !jobName.MatchString(spec.Name) {
-			return nil, exit.Setting(string(spec.Kind)+"."+spec.Name, "a job's name is up to 63 letters, digits, _ and -")
 		}
 	}
 	return c, nil
 }
 
-// Names returns the names of all jobs.
-func (c *Config) Names() []string {
-	names := make([]string, len(c.Jobs))
-	for i, job := range c.Jobs {
-		names[i] = job.Spec().Name
+// add takes what a kind's constructor has returned.
+func (c *Config) add(job run.Job, err error) error {
+	if err != nil {
+		return err
 	}
-	return names
+	spec := job.Spec()
+	if !jobName.MatchString(spec.Name) {
+		return failure.InSetting(spec.Table(), "a job's name is up to 63 letters, digits, _ and -")
+	}
+	if other := c.Job(spec.Name); other != nil {
+		return failure.InSetting(spec.Table(), "a %s job has the same name", other.Spec().Kind.Name)
+	}
+	c.Jobs = append(c.Jobs, job)
+	return nil
+}
+
+// Job returns the job with this name, or nil.
+func (c *Config) Job(name string) run.Job {
+	at := slices.IndexFunc(c.Jobs, func(job run.Job) bool { return job.Spec().Name == name })
+	if at < 0 {
+		return nil
+	}
+	return c.Jobs[at]
+}
+
+// JobOf returns the job with this name, for a command that takes only one kind of job.
+func JobOf[Job run.Job](c *Config, name string) (Job, error) {
+	job, ok := c.Job(name).(Job)
+	if !ok {
+		return job, c.NoSuchJob(name)
+	}
+	return job, nil
+}
+
+// JobFor returns the job that a stored run belongs to, or nil if that job has left the config.
+func (c *Config) JobFor(r run.Run) run.Job {
+	job := c.Job(r.Job)
+	if job == nil || job.Spec().Kind.Name != r.Kind {
+		return nil
+	}
+	return job
+}
+
+// ForCancel returns what is needed to cancel a run, whether or not its job is still in the config.
+func (c *Config) ForCancel(ctx context.Context, pool *postgres.Pool, r run.Run) (run.PageWorker, error) {
+	if job := c.JobFor(r); job != nil {
+		return job.ForCancel(ctx, pool), nil
+	}
+	kind, err := Kinds.Of(r)
+	if err != nil {
+		return nil, err
+	}
+	return kind.Retired(pool, r, c.Mail)
 }
 
 // NoSuchJob is the error for a name that is not among the jobs of the kind that a command takes.
 func (c *Config) NoSuchJob(name string) error {
-	var jobs []string
+	var tables []string
 	for _, job := range c.Jobs {
-		jobs = append(jobs, fmt.Sprintf("[%s.%s]", job.Spec().Kind, job.Spec().Name))
+		tables = append(tables, "["+job.Spec().Table()+"]")
 	}
-	if jobs == nil {
-		jobs = []string{"no jobs"}
-	}
-	return exit.BadUsage.Errorf("there is no job %q for this command; the config has %s", name, strings.Join(jobs, ", "))
+	has := cmp.Or(strings.Join(tables, ", "), "no jobs")
+	return failure.NotFound.Errorf("there is no job %q for this command; the config has %s", name, has)
 }

@@ -10,7 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/cleanup"
+	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/reconcile"
 )
 
 const minimal = `[mail]
@@ -45,8 +47,10 @@ func TestDefaultsAndAFileSavedOnWindows(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		job := c.Cleanups["rows"]
-		if job.MaxPercent != 25 || job.Deadline.Duration != time.Hour || c.Mail.Connections != 8 || c.Reconciles["pay"].Grace.Duration != 48*time.Hour {
+		job := c.Job("rows").(*cleanup.Job)
+		payments := c.Job("pay").(*reconcile.Job)
+		if job.MaxPercent != 25 || job.Deadline.Duration != time.Hour || c.Mail.Connections != 8 ||
+			payments.Grace.Duration != 48*time.Hour {
 			t.Errorf("the defaults are missing from %+v", job)
 		}
 		rules = append(rules, job.Spec().Rule)
@@ -60,7 +64,8 @@ func TestInlineTablesKeepTheirDefaults(t *testing.T) {
 	c, err := load(t, `mail = { from = "a@example.com" }
 		cleanup.rows = { schedule = "0 2 * * *", table = "rows", where = "a < @cutoff" }
 		retention.detail = { keep = "1d" }`)
-	if err != nil || c.Cleanups["rows"].MaxPercent != 25 || c.Mail.Connections != 8 || c.Retention.Detail.Budget.Bytes == 0 {
+	if err != nil || c.Job("rows").(*cleanup.Job).MaxPercent != 25 || c.Mail.Connections != 8 ||
+		c.Retention.Detail.Budget.Bytes == 0 {
 		t.Errorf("got %+v, %v", c, err)
 	}
 }
@@ -70,7 +75,11 @@ func TestErrorsNameTheSettingAndTheCause(t *testing.T) {
 	for _, c := range [][3]string{
 		{job, job + "wher = 'x'\n", "line 5: cleanup.rows.wher: unknown setting"},
 		{job, job + "lease = 30\n", `line 5: cleanup.rows.lease: "30" is not a duration`},
-		{job, job + "batch_size = '5'\n", "line 5: cleanup.rows.batch_size: this setting does not take a value of type string; it takes a whole number"},
+		{
+			job, job + "batch_size = '5'\n",
+			"line 5: cleanup.rows.batch_size: this setting does not take a value of type string; " +
+				"it takes a whole number",
+		},
 		{mail, mail + "operators = 'a@example.com'\n", `it takes a list, as in ["a", "b"]`},
 		{job, job + `label = ""Name""` + "\n", "if the text has double quotes in it"},
 		{job, job + "batch_size = 100001\n", "cleanup.rows.batch_size: must be from 1 to 100000"},
@@ -83,7 +92,10 @@ func TestErrorsNameTheSettingAndTheCause(t *testing.T) {
 		{job, "[cleanup.pay]\n", "reconcile.pay: a cleanup job has the same name"},
 		{job, "[cleanup.\"a:b\"]\n", "a job's name"},
 		{job, "[cleanup." + strings.Repeat("a", 64) + "]\n", "a job's name is up to 63"},
-		{job, job + "teardown = { url = 'https://example.com', secret_env = 'S', concurrency = 33 }\n", "teardown.concurrency: must be from 1 to 32"},
+		{
+			job, job + "teardown = { url = 'https://example.com', secret_env = 'S', concurrency = 33 }\n",
+			"teardown.concurrency: must be from 1 to 32",
+		},
 		{`"acct_1"`, `"` + strings.Repeat("a", 101) + `"`, "an account's name is up to 100"},
 		{"@cutoff", "now()", "cleanup.rows.where: does not use @cutoff"},
 		{"@cutoff", "now() -- @cutoff", "does not use @cutoff"},
@@ -98,7 +110,7 @@ func TestErrorsNameTheSettingAndTheCause(t *testing.T) {
 		{"accounts =", "internal = 'SELECT @window_start, @window_end'\naccounts =", "reconcile.pay.amounts: must be"},
 	} {
 		_, err := load(t, strings.Replace(minimal, c[0], c[1], 1))
-		if exit.CodeOf(err) != exit.BadUsage || !strings.Contains(err.Error(), c[2]) {
+		if !failure.Is(err, failure.Setting, failure.Usage) || !strings.Contains(err.Error(), c[2]) {
 			t.Errorf("%.40q: got %v, want %q", c[1], err, c[2])
 		}
 	}

@@ -28,7 +28,10 @@ var takes = map[string]string{
 func explain(text []byte, err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return fmt.Errorf("line %d: %s: unknown setting; docs/configuration.md lists them", line, strings.Join(unknown.Errors[0].Key(), "."))
+		return fmt.Errorf(
+			"line %d: %s: unknown setting; docs/configuration.md lists them", line,
+			strings.Join(unknown.Errors[0].Key(), "."),
+		)
 	}
 	lines := strings.Split(string(text), "\n")
 	line := min(lineOf(text, err), len(lines))
@@ -40,7 +43,9 @@ func explain(text []byte, err error) error {
 			setting = match[1]
 		}
 	}
-	cause := wrongType.ReplaceAllString(strings.TrimPrefix(err.Error(), "toml: "), "this setting does not take a value of type $1")
+	cause := wrongType.ReplaceAllString(
+		strings.TrimPrefix(err.Error(), "toml: "), "this setting does not take a value of type $1",
+	)
 	if match := goType.FindStringSubmatch(err.Error()); match != nil && wrongType.MatchString(err.Error()) {
 		cause += "; it takes " + takes[match[1]]
 	} else if strings.HasPrefix(cause, "expected newline") {

@@ -7,87 +7,137 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/nightjar-run/nightjar/internal/mail"
+	"github.com/nightjar-run/nightjar/internal/outbox"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/report"
 )
 
-// frozen is a stored mailing, ready to render.
-type frozen struct {
-	mailingGetRow
-	from     mail.Address
-	renderer *report.Renderer
-	// broken is why the mailing cannot be rendered, if it cannot.
-	broken error
+// Loaded is a delivery that is ready to be claimed and sent.
+type Loaded struct {
+	Message outbox.Message
+	// Settled says that there is nothing left to do.
+	Settled bool
+	// Mail lacks only its key. It is nil if the delivery is settled, or if Fault says why it cannot be rendered.
+	Mail  *mail.Message
+	Fault error
+
+	Account, Recipient string
+	// Sender is the mailing's, as it is stored.
+	Sender string
+	// ToCustomer says that the mail goes to an account's own recipient, and neither to an operator nor to staging.
+	ToCustomer bool
+	// Redirected says that the mail goes to redirect_to.
+	Redirected bool
+	// Tries counts the earlier tries.
+	Tries int
 }
 
-// mailings caches what never changes.
-type mailings map[uuid.UUID]*frozen
-
-func (cache mailings) get(ctx context.Context, db DBTX, id uuid.UUID) (*frozen, error) {
-	if m := cache[id]; m != nil {
-		return m, nil
-	}
-	row, err := New(db).mailingGet(ctx, id)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return &frozen{broken: errors.New("its mailing has been deleted from the database")}, nil
-	}
-	if postgres.BadValue(err) {
-		return &frozen{broken: fmt.Errorf("its mailing cannot be read from the database: %w", err)}, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	m := &frozen{mailingGetRow: row}
-	if m.from, m.broken = mail.ParseAddress(row.Sender); m.broken == nil {
-		m.renderer, m.broken = report.Compile(row.Template)
-	}
-	if len(cache) >= 100 {
-		clear(cache)
-	}
-	cache[id] = m
-	return m, nil
-}
-
-// stored is all that the database says about one mail.
-type stored struct {
-	*deliveryLoadRow
-	mailing *frozen
-}
-
-// key is the mail's Message-ID and idempotency key. An operator's resend starts a new generation.
-func (d stored) key(generation int) string {
-	sum := sha256.Sum256(fmt.Appendf(d.MailingID[:], "%d %s %s", generation, d.Recipient, d.Account))
+// Key returns the mail's Message-ID and idempotency key, in the generation that its claim gave.
+func (d *Loaded) Key(generation int) string {
+	sum := sha256.Sum256(fmt.Appendf(d.Message.Mailing[:], "%d %s %s", generation, d.Recipient, d.Account))
 	return hex.EncodeToString(sum[:16])
 }
 
-// compose renders all but the key from stored data alone, so that every try gives the same message.
-func (d stored) compose(redirect mail.Address) (*mail.Message, error) {
-	m := d.mailing
-	if m.broken != nil {
-		return nil, m.broken
+// compiledMailing is a stored mailing with its templates parsed.
+type compiledMailing struct {
+	stored   mailingGetRow
+	from     mail.Address
+	renderer *report.Renderer
+	// fault is why the mailing cannot be rendered, if it cannot.
+	fault error
+}
+
+// mailingCache keeps recent mailings, which never change.
+type mailingCache struct {
+	mu   sync.Mutex
+	byID map[uuid.UUID]*compiledMailing
+}
+
+const maxCachedMailings = 100
+
+func (c *mailingCache) get(ctx context.Context, db postgres.DB, id uuid.UUID) (*compiledMailing, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if m := c.byID[id]; m != nil {
+		return m, nil
 	}
-	if d.Erased {
-		return nil, errors.New("what it says has been deleted from the database")
+	row, err := queries(db).mailingGet(ctx, id)
+	switch {
+	case errors.Is(err, pgx.ErrNoRows):
+		return &compiledMailing{fault: errors.New("its mailing has been deleted from the database")}, nil
+	case postgres.BadValue(err):
+		return &compiledMailing{fault: fmt.Errorf("its mailing cannot be read from the database: %w", err)}, nil
+	case err != nil:
+		return nil, err
 	}
-	data := m.Shared
-	data.Stranded, data.StrandedLabels = d.Stranded, d.StrandedLabels
-	data.Account, data.Name, data.Removed, data.Kept = d.Account, d.Name, d.Removed, d.Kept
-	data.Labels, data.Expiring, data.ExpiringLabels = d.Labels, d.Expiring, d.ExpiringLabels
-	for _, labels := range [][]string{data.Labels, data.ExpiringLabels, data.StrandedLabels} {
-		for i, label := range labels {
-			labels[i] = mail.OneLine(label, 200)
-		}
+	m := &compiledMailing{stored: row}
+	m.from, m.fault = mail.ParseAddress(row.Sender)
+	if m.fault == nil {
+		m.renderer, m.fault = report.Compile(row.Template)
 	}
-	message := &mail.Message{Date: m.CreatedAt, From: m.from, To: mail.Address{Name: d.Name, Email: d.Recipient}}
-	err := m.renderer.Render(&data, message)
+	if c.byID == nil || len(c.byID) >= maxCachedMailings {
+		c.byID = map[uuid.UUID]*compiledMailing{}
+	}
+	c.byID[id] = m
+	return m, nil
+}
+
+// render makes a delivery's mail from stored data alone, so that every try gives the same bytes.
+func (m *compiledMailing) render(row *deliveryLoadRow, redirect mail.Address) *Loaded {
 	// A mailing that was made for staging stays redirected, whatever the worker's own config says.
-	if redirect.Email = cmp.Or(redirect.Email, m.Redirect); redirect.Email != "" {
-		message.To, message.Subject = redirect, "[for "+d.Recipient+"] "+message.Subject
+	redirect.Email = cmp.Or(redirect.Email, m.stored.Redirect)
+	d := &Loaded{
+		Message:    outbox.Message{Mailing: row.MailingID, Delivery: row.ID},
+		Settled:    row.Settled,
+		Fault:      m.fault,
+		Account:    row.Account,
+		Recipient:  row.Recipient,
+		Sender:     m.stored.Sender,
+		ToCustomer: m.stored.Kind == report.KindReport && redirect.Email == "",
+		Redirected: redirect.Email != "",
+		Tries:      row.Tries,
 	}
-	return message, err
+	if row.Erased {
+		d.Fault = errors.New("what it says has been deleted from the database")
+	}
+	if d.Settled || d.Fault != nil {
+		return d
+	}
+	d.Mail = &mail.Message{
+		Date: m.stored.CreatedAt, From: m.from, To: mail.Address{Name: row.Name, Email: row.Recipient},
+	}
+	d.Fault = m.renderer.Render(m.data(row), d.Mail)
+	if d.Redirected {
+		d.Mail.To = redirect
+		d.Mail.Subject = "[for " + row.Recipient + "] " + d.Mail.Subject
+	}
+	return d
+}
+
+// data puts what is a delivery's own together with what its mailing shares.
+func (m *compiledMailing) data(row *deliveryLoadRow) *report.Data {
+	data := m.stored.Shared
+	data.Account = row.Account
+	data.Name = row.Name
+	data.Kept = row.Kept
+	data.Removed = row.Removed
+	data.Labels = oneLineEach(row.Labels)
+	data.Expiring = row.Expiring
+	data.ExpiringLabels = oneLineEach(row.ExpiringLabels)
+	data.Stranded = row.Stranded
+	data.StrandedLabels = oneLineEach(row.StrandedLabels)
+	return &data
+}
+
+func oneLineEach(labels []string) []string {
+	for i, label := range labels {
+		labels[i] = mail.OneLine(label, 200)
+	}
+	return labels
 }

@@ -1,4 +1,4 @@
-// Package delivery keeps the ledger of reports and sends them.
+// Package delivery keeps the ledger: one row for each mail to each recipient. The package worker sends them.
 //
 // The ledger in PostgreSQL is the truth; a broker message is only a hint that a delivery is due. A worker claims a
 // delivery, sends it, commits the outcome and only then acknowledges. Every outcome that leaves a delivery pending
@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
@@ -51,17 +51,17 @@ func DefaultConfig() *Config {
 func (c *Config) Validate() error {
 	switch {
 	case c.From.Email == "":
-		return exit.Setting("mail.from", `not set; write it as "Previews <previews@example.com>"`)
+		return failure.InSetting("mail.from", `not set; write it as "Previews <previews@example.com>"`)
 	case c.Connections < 1 || c.Connections > 256:
-		return exit.Setting("mail.connections", "must be from 1 to 256")
+		return failure.InSetting("mail.connections", "must be from 1 to 256")
 	case c.Lease.Duration < time.Second:
-		return exit.Setting("mail.lease", "must be at least 1s")
+		return failure.InSetting("mail.lease", "must be at least 1s")
 	case c.RetryBackoff.Duration <= 0:
-		return exit.Setting("mail.retry_backoff", "must be more than 0s")
+		return failure.InSetting("mail.retry_backoff", "must be more than 0s")
 	case c.MaxAttempts < 1:
-		return exit.Setting("mail.max_attempts", "must be at least 1")
+		return failure.InSetting("mail.max_attempts", "must be at least 1")
 	case c.OnUncertain != Resend && c.OnUncertain != Hold:
-		return exit.Setting("mail.on_uncertain", `must be "resend" or "hold"`)
+		return failure.InSetting("mail.on_uncertain", `must be "resend" or "hold"`)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,6 +15,12 @@ import (
 	"github.com/nightjar-run/nightjar/internal/report"
 )
 
+//go:embed sql/enqueue.sql
+var enqueueSQL string
+
+//go:embed sql/operator_rows.sql
+var operatorRowsSQL string
+
 // Mailing is the mails of one kind for one job and date. There is never a second.
 type Mailing struct {
 	RunID    int64
@@ -25,9 +32,9 @@ type Mailing struct {
 
 // Enqueue freezes a mailing in the caller's transaction, with one delivery and one outbox message for each row of
 // query. The rows are (account, recipient, name, due_at, removed, kept, expiring, labels, expiring_labels, stranded,
-// stranded_labels), as in report.Data. It returns the number of deliveries, which is zero if the mailing exists already.
+// stranded_labels), as in report.Data. It returns the number of deliveries, or zero if the mailing exists already.
 func (c *Config) Enqueue(ctx context.Context, tx pgx.Tx, m Mailing, query string, args ...any) (int64, error) {
-	q := New(tx)
+	q := queries(tx)
 	template, templateErr := postgres.PortableJSON(m.Template)
 	shared, sharedErr := postgres.PortableJSON(m.Shared)
 	if err := errors.Join(templateErr, sharedErr); err != nil {
@@ -42,23 +49,7 @@ func (c *Config) Enqueue(ctx context.Context, tx pgx.Tx, m Mailing, query string
 	} else if err != nil {
 		return 0, err
 	}
-	rows, _ := tx.Query(ctx, fmt.Sprintf(`
-		WITH new AS MATERIALIZED (
-			SELECT nextval('nightjar.deliveries_id_seq') AS id, greatest(wanted_at, statement_timestamp()) AS due_at, *
-			FROM (%s) AS given (account, recipient, name, wanted_at, removed, kept, expiring, labels, expiring_labels,
-				stranded, stranded_labels)
-		), deliveries AS (
-			INSERT INTO nightjar.deliveries (id, mailing_id, account, recipient, ready_at, due_at)
-			SELECT id, $%d, account, recipient, due_at, due_at FROM new
-		), reports AS (
-			INSERT INTO nightjar.reports (delivery_id, name, removed, kept, expiring, labels, expiring_labels,
-				stranded, stranded_labels)
-			SELECT id, name, coalesce(removed, 0), coalesce(kept, 0), coalesce(expiring, 0), labels, expiring_labels,
-				coalesce(stranded, 0), stranded_labels
-			FROM new
-		)
-		SELECT due_at, array_agg(id) FROM new GROUP BY due_at, id / %d ORDER BY min(id)`, query, len(args)+1, outbox.Window),
-		append(args, id)...)
+	rows, _ := tx.Query(ctx, fmt.Sprintf(enqueueSQL, query, len(args)+1, outbox.Window), append(args, id)...)
 	var expected int64
 	entries, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (outbox.Entry, error) {
 		entry := outbox.Entry{Mailing: id}
@@ -86,9 +77,7 @@ func (c *Config) TellOperators(ctx context.Context, tx pgx.Tx, runID int64, kind
 	if len(addresses) == 0 {
 		return nil
 	}
-	_, err := c.Enqueue(ctx, tx, Mailing{runID, kind, report.Default(kind), data},
-		`SELECT '', address, '', now(), $2::bigint, $3::bigint, 0, NULL::text[], NULL::text[], 0, NULL::text[]
-		FROM unnest($1::text[]) AS address`,
-		addresses, data.Removed, data.Kept)
+	mailing := Mailing{RunID: runID, Kind: kind, Template: report.Default(kind), Shared: data}
+	_, err := c.Enqueue(ctx, tx, mailing, operatorRowsSQL, addresses, data.Removed, data.Kept)
 	return err
 }

@@ -3,7 +3,6 @@ package demo
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -22,9 +21,10 @@ import (
 	"github.com/nightjar-run/nightjar/internal/broker"
 	"github.com/nightjar-run/nightjar/internal/clock"
 	"github.com/nightjar-run/nightjar/internal/devstack"
+	"github.com/nightjar-run/nightjar/internal/httpserver"
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/postgres"
-	"github.com/nightjar-run/nightjar/internal/web"
+	"github.com/nightjar-run/nightjar/internal/run"
 )
 
 // Command is `nightjar demo`.
@@ -43,7 +43,8 @@ type demo struct {
 func (*Command) Run(ctx context.Context) error {
 	// The demo must never reach a real database, provider or pager through the caller's settings.
 	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "NIGHTJAR_") && name != "NIGHTJAR_SERVERS" || strings.HasPrefix(name, "PG") {
+		name, _, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(name, "NIGHTJAR_") && name != "NIGHTJAR_SERVERS" || strings.HasPrefix(name, "PG") {
 			_ = os.Unsetenv(name) // It is a valid name.
 		}
 	}
@@ -52,12 +53,14 @@ func (*Command) Run(ctx context.Context) error {
 		return err
 	}
 	d := new(demo)
-	if d.dir, err = os.MkdirTemp("", "nightjar-demo-"); err != nil {
+	d.dir, err = os.MkdirTemp("", "nightjar-demo-")
+	if err != nil {
 		return err
 	}
 	defer d.close()
 	watched := app.IsTerminal(os.Stdout)
-	if err = d.show(ctx, programs, watched); ctx.Err() != nil {
+	err = d.show(ctx, programs, watched)
+	if ctx.Err() != nil {
 		return nil
 	} else if err != nil || !watched {
 		return err
@@ -80,25 +83,30 @@ func (d *demo) show(ctx context.Context, programs devstack.Programs, watched boo
 	inbox := filepath.Join(d.dir, "inbox")
 	mailURL := "file://" + inbox
 	if programs.Mailpit != "" && watched {
-		smtp, ui := devstack.FreePort(), devstack.FreePort()
-		inbox, mailURL = "http://"+devstack.Address(ui), "smtp://"+devstack.Address(smtp)
+		smtp := devstack.FreePort()
+		ui := devstack.FreePort()
+		inbox = "http://" + devstack.Address(ui)
+		mailURL = "smtp://" + devstack.Address(smtp)
 		err := d.start(ctx, smtp, programs.Mailpit, "--smtp", devstack.Address(smtp), "--listen", devstack.Address(ui),
 			"--database", filepath.Join(d.dir, "mailpit.db"), "--disable-version-check", "--smtp-disable-rdns")
 		if err != nil {
 			return err
 		}
 	}
-	token := rand.Text()
+	token := httpserver.NewToken()
 	d.env = []string{
-		postgres.URLSetting + "=" + d.postgres.URL("postgres"), broker.URLSetting + "=" + d.rabbitmq.URL("/"), mail.URLSetting + "=" + mailURL,
-		app.TokenSetting + "=" + token,
+		postgres.URLSetting + "=" + d.postgres.URL("postgres"), broker.URLSetting + "=" + d.rabbitmq.URL("/"),
+		mail.URLSetting + "=" + mailURL,
+		httpserver.TokenSetting + "=" + string(token),
 	}
 	dashboard := devstack.FreePort()
-	if err := d.night(ctx, dashboard); err != nil {
+	if err := d.runJobs(ctx, dashboard); err != nil {
 		return err
 	}
-	fmt.Printf("\nInbox      %s\nDashboard  %s\nRabbitMQ   %s (user nightjar, password %s)\nFiles      %s has the config and the logs\n",
-		inbox, web.LinkWithToken("http://"+devstack.Address(dashboard), token), d.rabbitmq.Nodes[0].UI(), d.rabbitmq.Password, d.dir)
+	fmt.Printf("\nInbox      %s\n", inbox)
+	fmt.Printf("Dashboard  %s\n", token.Link("http://"+devstack.Address(dashboard)))
+	fmt.Printf("RabbitMQ   %s (user nightjar, password %s)\n", d.rabbitmq.Nodes[0].UI(), d.rabbitmq.Password)
+	fmt.Printf("Files      %s has the config and the logs\n", d.dir)
 	if !watched {
 		fmt.Println("\nThe servers stop now, since this is no terminal. The inbox stays.")
 		return nil
@@ -109,7 +117,7 @@ func (d *demo) show(ctx context.Context, programs devstack.Programs, watched boo
 	return errors.Join(err, os.WriteFile(filepath.Join(d.dir, "env"), []byte(exports), 0o600))
 }
 
-func (d *demo) night(ctx context.Context, dashboard int) error {
+func (d *demo) runJobs(ctx context.Context, dashboard int) error {
 	conn, err := pgx.Connect(ctx, d.postgres.URL("postgres"))
 	if err != nil {
 		return err
@@ -128,14 +136,19 @@ func (d *demo) night(ctx context.Context, dashboard int) error {
 			return err
 		}
 	}
-	if err := d.start(ctx, dashboard, "nightjar", "serve", "--listen", devstack.Address(dashboard), "--rabbitmq-ui", d.rabbitmq.Nodes[0].UI()); err != nil {
+	serve := []string{"serve", "--listen", devstack.Address(dashboard), "--rabbitmq-ui", d.rabbitmq.Nodes[0].UI()}
+	if err := d.start(ctx, dashboard, "nightjar", serve...); err != nil {
 		return err
 	}
 	if err := errors.Join(d.run(ctx, "cleanup", "previews"), d.run(ctx, "reconcile", "payments")); err != nil {
 		return err
 	}
 	err = d.children[len(d.children)-1].Await(ctx, func(ctx context.Context) error {
-		return conn.QueryRow(ctx, "SELECT WHERE NOT EXISTS (SELECT FROM nightjar.runs WHERE finished_at IS NULL)").Scan()
+		unfinished, err := run.In(conn).JobsUnfinished(ctx)
+		if len(unfinished) > 0 {
+			return fmt.Errorf("%s has not finished", unfinished[0])
+		}
+		return err
 	})
 	if err != nil {
 		return err
@@ -167,18 +180,24 @@ func (d *demo) run(ctx context.Context, name string, args ...string) error {
 	}
 	fmt.Printf("\n$ %s %s\n", name, strings.Join(args, " "))
 	command := exec.CommandContext(ctx, program, args...) //nolint:gosec // Our own program.
-	command.Dir, command.Env, command.Stdout, command.Stderr = d.dir, append(os.Environ(), d.env...), os.Stdout, os.Stderr
+	command.Dir = d.dir
+	command.Env = append(os.Environ(), d.env...)
+	command.Stdout = os.Stdout
+	command.Stderr = os.Stderr
 	return command.Run()
 }
 
 // start starts a program in the background and waits until it listens on the port.
 func (d *demo) start(ctx context.Context, port int, program string, args ...string) (err error) {
 	if !filepath.IsAbs(program) {
-		if program, err = clock.Sibling(program); err != nil {
+		program, err = clock.Sibling(program)
+		if err != nil {
 			return err
 		}
 	}
-	child, err := devstack.Launch{Args: append([]string{program}, args...), Env: d.env, Log: filepath.Join(d.dir, filepath.Base(program)+".log")}.Start()
+	child, err := devstack.Launch{
+		Args: append([]string{program}, args...), Env: d.env, Log: filepath.Join(d.dir, filepath.Base(program)+".log"),
+	}.Start()
 	if err != nil {
 		return err
 	}

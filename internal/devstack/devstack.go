@@ -31,7 +31,11 @@ type Programs struct{ Initdb, RabbitMQ, Epmd, Mailpit string }
 
 // Find locates the servers, first installing any that are missing if install is set.
 func Find(ctx context.Context, install bool) (Programs, error) {
-	script := exec.CommandContext(ctx, "sh", "-c", getServers, "get-servers.sh", map[bool]string{false: "--find"}[install]) //nolint:gosec // Our own script.
+	flag := "--find"
+	if install {
+		flag = ""
+	}
+	script := exec.CommandContext(ctx, "sh", "-c", getServers, "get-servers.sh", flag) //nolint:gosec // Our own script.
 	script.Stdin, script.Stderr = os.Stdin, os.Stderr
 	out, err := script.Output()
 	if err != nil {
@@ -89,10 +93,15 @@ func (l Launch) Start() (*Process, error) {
 	}
 	defer log.Close()
 	p := &Process{log: l.Log, ended: make(chan struct{})}
-	p.cmd = exec.CommandContext(context.Background(), "sh", append([]string{"-c", tethered, "sh"}, l.Args...)...) //nolint:gosec // Our own servers.
-	p.cmd.Env, p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = append(os.Environ(), l.Env...), filepath.Dir(l.Log), log, log
+	args := append([]string{"-c", tethered, "sh"}, l.Args...)
+	p.cmd = exec.CommandContext(context.Background(), "sh", args...) //nolint:gosec // Our own servers.
+	p.cmd.Env = append(os.Environ(), l.Env...)
+	p.cmd.Dir = filepath.Dir(l.Log)
+	p.cmd.Stdout = log
+	p.cmd.Stderr = log
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: l.User}
-	if p.tether, err = p.cmd.StdinPipe(); err != nil {
+	p.tether, err = p.cmd.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	if err := p.cmd.Start(); err != nil {
@@ -107,7 +116,8 @@ func (l Launch) Start() (*Process, error) {
 
 // Wait waits for the process to end, and returns its output as an error unless it ended well.
 func (p *Process) Wait() error {
-	if <-p.ended; !p.cmd.ProcessState.Success() {
+	<-p.ended
+	if !p.cmd.ProcessState.Success() {
 		return p.failure(errors.New(p.cmd.ProcessState.String()))
 	}
 	return nil
@@ -115,7 +125,9 @@ func (p *Process) Wait() error {
 
 func (p *Process) failure(cause error) error {
 	output, _ := os.ReadFile(p.log)
-	return fmt.Errorf("%s: %w; its output ends:\n%s", filepath.Base(p.cmd.Args[4]), cause, output[max(0, len(output)-2000):])
+	return fmt.Errorf(
+		"%s: %w; its output ends:\n%s", filepath.Base(p.cmd.Args[4]), cause, output[max(0, len(output)-2000):],
+	)
 }
 
 // Await waits until ready succeeds, for as long as the process lives.

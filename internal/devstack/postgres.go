@@ -31,7 +31,10 @@ func (p Programs) StartPostgres(ctx context.Context, settings ...string) (*Postg
 	pg := &Postgres{Port: FreePort(), Password: rand.Text(), Bin: filepath.Dir(p.Initdb), settings: settings}
 	err := pg.makeDir()
 	if err == nil {
-		err = pg.Tool("initdb", "--pgdata=data", "--username=postgres", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--no-locale", "--no-sync")
+		err = pg.Tool(
+			"initdb", "--pgdata=data", "--username=postgres", "--pwfile=password", "--auth=scram-sha-256",
+			"--encoding=UTF8", "--no-locale", "--no-sync",
+		)
 	}
 	return pg, pg.startOrClose(ctx, err)
 }
@@ -41,7 +44,10 @@ func (pg *Postgres) StartReplica(ctx context.Context) (*Postgres, error) {
 	replica := &Postgres{Port: FreePort(), Password: pg.Password, Bin: pg.Bin, settings: pg.settings}
 	err := replica.makeDir()
 	if err == nil {
-		err = replica.Tool("pg_basebackup", "--pgdata=data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--dbname="+pg.URL("postgres"))
+		err = replica.Tool(
+			"pg_basebackup", "--pgdata=data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync",
+			"--dbname="+pg.URL("postgres"),
+		)
 	}
 	return replica, replica.startOrClose(ctx, err)
 }
@@ -82,7 +88,9 @@ func (pg *Postgres) startOrClose(ctx context.Context, err error) error {
 
 // makeDir makes the server's folder. Under root it belongs to nobody, and is in /tmp, which nobody can reach.
 func (pg *Postgres) makeDir() (err error) {
-	parent, uid, gid := "", -1, -1
+	parent := ""
+	uid := -1
+	gid := -1
 	if os.Geteuid() == 0 {
 		nobody, err := user.Lookup("nobody")
 		if err != nil {
@@ -90,13 +98,17 @@ func (pg *Postgres) makeDir() (err error) {
 		}
 		uid, _ = strconv.Atoi(nobody.Uid)
 		gid, _ = strconv.Atoi(nobody.Gid)
-		parent, pg.User = "/tmp", &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)} //nolint:gosec // They are ids.
+		parent = "/tmp"
+		pg.User = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)} //nolint:gosec // They are ids.
 	}
-	if pg.Dir, err = os.MkdirTemp(parent, "nightjar-postgres-"); err != nil {
+	pg.Dir, err = os.MkdirTemp(parent, "nightjar-postgres-")
+	if err != nil {
 		return err
 	}
 	password := filepath.Join(pg.Dir, "password")
-	return errors.Join(os.WriteFile(password, []byte(pg.Password), 0o600), os.Chown(password, uid, gid), os.Chown(pg.Dir, uid, gid))
+	return errors.Join(
+		os.WriteFile(password, []byte(pg.Password), 0o600), os.Chown(password, uid, gid), os.Chown(pg.Dir, uid, gid),
+	)
 }
 
 // Tool runs one of PostgreSQL's programs to its end.
@@ -117,11 +129,14 @@ func (pg *Postgres) launch(name string, args ...string) (*Process, error) {
 
 // Start starts the server and waits until it takes connections.
 func (pg *Postgres) Start(ctx context.Context) (err error) {
-	args := []string{"-D", "data", "-p", strconv.Itoa(pg.Port), "-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories="}
+	args := []string{
+		"-D", "data", "-p", strconv.Itoa(pg.Port), "-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=",
+	}
 	for _, setting := range pg.settings {
 		args = append(args, "-c", setting)
 	}
-	if pg.process, err = pg.launch("postgres", args...); err != nil {
+	pg.process, err = pg.launch("postgres", args...)
+	if err != nil {
 		return err
 	}
 	return pg.process.Await(ctx, func(ctx context.Context) error { return pg.Exec(ctx, "postgres", "SELECT") })

@@ -48,11 +48,15 @@ func (p Programs) StartRabbitMQ(ctx context.Context, nodes int, settings ...stri
 			r.Close()
 		}
 	}()
-	if r.dir, err = os.MkdirTemp("", "nightjar-rabbitmq-"); err != nil {
+	r.dir, err = os.MkdirTemp("", "nightjar-rabbitmq-")
+	if err != nil {
 		return r, err
 	}
 	// Erlang would otherwise start a name server of its own, which outlives the node.
-	r.epmd, err = Launch{Args: []string{p.Epmd, "-address", "127.0.0.1", "-port", strconv.Itoa(r.epmdPort)}, Log: filepath.Join(r.dir, "epmd.log")}.Start()
+	r.epmd, err = Launch{
+		Args: []string{p.Epmd, "-address", "127.0.0.1", "-port", strconv.Itoa(r.epmdPort)},
+		Log:  filepath.Join(r.dir, "epmd.log"),
+	}.Start()
 	if err != nil {
 		return r, err
 	}
@@ -62,7 +66,8 @@ func (p Programs) StartRabbitMQ(ctx context.Context, nodes int, settings ...stri
 	for i := range nodes {
 		name := fmt.Sprint("node", i+1)
 		r.Nodes = append(r.Nodes, &Node{
-			Name: name + "@localhost", Port: FreePort(), UIPort: FreePort(), clusteringPort: FreePort(), cluster: r, dir: filepath.Join(r.dir, name),
+			Name: name + "@localhost", Port: FreePort(), UIPort: FreePort(), clusteringPort: FreePort(), cluster: r,
+			dir: filepath.Join(r.dir, name),
 		})
 	}
 	cookie := rand.Text()
@@ -90,9 +95,13 @@ func (p Programs) StartRabbitMQ(ctx context.Context, nodes int, settings ...stri
 
 func (n *Node) configure(cookie string, settings []string) error {
 	account := fmt.Sprintf(`{"users": [{"name": "nightjar", "password": %q, "tags": "administrator"}],
-		"permissions": [{"user": "nightjar", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}],`, n.cluster.Password)
+		"permissions": [{"user": "nightjar", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}],`,
+		n.cluster.Password)
 	conf := strings.ReplaceAll(rabbitmq.Conf, "/etc/rabbitmq", n.dir) +
-		fmt.Sprintf("listeners.tcp.default = %s\nmanagement.tcp.port = %d\n%s\n", Address(n.Port), n.UIPort, strings.Join(settings, "\n"))
+		fmt.Sprintf(
+			"listeners.tcp.default = %s\nmanagement.tcp.port = %d\n%s\n", Address(n.Port), n.UIPort,
+			strings.Join(settings, "\n"),
+		)
 	err := os.Mkdir(n.dir, 0o700)
 	for name, text := range map[string]string{
 		"rabbitmq.conf": conf, "enabled_plugins": rabbitmq.Plugins, ".erlang.cookie": cookie,
@@ -111,10 +120,13 @@ func (n *Node) launch(program string, args ...string) (*Process, error) {
 		Log:  in(program + ".log"),
 		Env: []string{
 			"PATH=" + filepath.Dir(n.cluster.programs.Epmd) + ":" + os.Getenv("PATH"), "HOME=" + n.dir, "LANG=C.UTF-8",
-			"ERL_EPMD_ADDRESS=127.0.0.1", fmt.Sprint("ERL_EPMD_PORT=", n.cluster.epmdPort), fmt.Sprint("RABBITMQ_DIST_PORT=", n.clusteringPort),
+			"ERL_EPMD_ADDRESS=127.0.0.1", fmt.Sprint("ERL_EPMD_PORT=", n.cluster.epmdPort),
+			fmt.Sprint("RABBITMQ_DIST_PORT=", n.clusteringPort),
 			"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=" + loopbackOnly, "RABBITMQ_CTL_ERL_ARGS=" + loopbackOnly,
-			"RABBITMQ_NODENAME=" + n.Name, "RABBITMQ_CONFIG_FILE=" + in("rabbitmq.conf"), "RABBITMQ_CONF_ENV_FILE=" + in("no-env.conf"),
-			"RABBITMQ_ADVANCED_CONFIG_FILE=" + in("no-advanced.config"), "RABBITMQ_ENABLED_PLUGINS_FILE=" + in("enabled_plugins"),
+			"RABBITMQ_NODENAME=" + n.Name, "RABBITMQ_CONFIG_FILE=" + in("rabbitmq.conf"),
+			"RABBITMQ_CONF_ENV_FILE=" + in("no-env.conf"),
+			"RABBITMQ_ADVANCED_CONFIG_FILE=" + in("no-advanced.config"),
+			"RABBITMQ_ENABLED_PLUGINS_FILE=" + in("enabled_plugins"),
 			"RABBITMQ_MNESIA_BASE=" + in("data"), "RABBITMQ_LOG_BASE=" + in("log"),
 		},
 	}.Start()
@@ -122,7 +134,8 @@ func (n *Node) launch(program string, args ...string) (*Process, error) {
 
 // Start starts the node and waits until it takes clients.
 func (n *Node) Start(ctx context.Context) (err error) {
-	if n.process, err = n.launch("rabbitmq-server"); err != nil {
+	n.process, err = n.launch("rabbitmq-server")
+	if err != nil {
 		return err
 	}
 	return n.process.Await(ctx, func(ctx context.Context) error {
@@ -177,7 +190,9 @@ func (r *RabbitMQ) AddVhost(ctx context.Context, name string) error {
 	if _, err := r.Nodes[0].API(ctx, http.MethodPut, "vhosts/"+name, "{}"); err != nil {
 		return err
 	}
-	_, err := r.Nodes[0].API(ctx, http.MethodPut, "permissions/"+name+"/nightjar", `{"configure": ".*", "write": ".*", "read": ".*"}`)
+	_, err := r.Nodes[0].API(
+		ctx, http.MethodPut, "permissions/"+name+"/nightjar", `{"configure": ".*", "write": ".*", "read": ".*"}`,
+	)
 	return err
 }
 

@@ -1,11 +1,7 @@
-// Package exit lets any package say what kind of ending an error is, so that every command turns the same cause
-// into the same exit code.
+// Package exit translates between kinds of failure and the exit codes of Nightjar's programs.
 package exit
 
-import (
-	"errors"
-	"fmt"
-)
+import "github.com/nightjar-run/nightjar/internal/failure"
 
 // Code is a process exit code. The values are part of the command-line contract.
 type Code int
@@ -19,40 +15,32 @@ const (
 	Unfinished    Code = 4
 )
 
-type coded struct {
-	error
-	code Code
-}
-
-func (e coded) Unwrap() error { return e.error }
-
-// Errorf formats an error that ends a command with this code.
-func (c Code) Errorf(format string, args ...any) error {
-	return coded{fmt.Errorf(format, args...), c}
-}
-
-// Setting reports a fault in the named setting, flag or environment variable.
-func Setting(name, format string, args ...any) error {
-	return BadUsage.Errorf("%s: %w", name, fmt.Errorf(format, args...))
-}
-
-// CodeOf returns the code for err. Of several joined errors the gravest wins, which is the lowest code.
+// CodeOf returns the code with which a program ends after err.
 func CodeOf(err error) Code {
-	//nolint:errorlint // This is the walk over the chain.
-	switch e := err.(type) {
-	case nil:
+	switch failure.KindOf(err) {
+	case failure.None:
 		return Done
-	case coded:
-		return e.code
-	case interface{ Unwrap() []error }:
-		gravest := Unfinished
-		for _, part := range e.Unwrap() {
-			gravest = min(gravest, CodeOf(part))
-		}
-		return gravest
+	case failure.Setting, failure.Usage, failure.NotFound:
+		return BadUsage
+	case failure.Hold:
+		return NeedsOperator
+	case failure.Retry, failure.Outage, failure.Wait:
+		return Unfinished
+	default:
+		return Failed
 	}
-	if inner := errors.Unwrap(err); inner != nil {
-		return CodeOf(inner)
+}
+
+// Kind returns what it means that another of Nightjar's programs has ended with this code.
+func (c Code) Kind() failure.Kind {
+	switch {
+	case c == BadUsage:
+		return failure.Setting
+	case c == NeedsOperator:
+		return failure.Hold
+	case c == Unfinished, c < Done: // A program that was killed has no code, and its work is safe to resume.
+		return failure.Wait
+	default:
+		return failure.Unexpected
 	}
-	return Failed
 }

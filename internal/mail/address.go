@@ -25,7 +25,8 @@ func ParseAddress(text string) (Address, error) {
 	parsed, err := netmail.ParseAddress(text)
 	if name, rest, ok := strings.Cut(text, "<"); err != nil && ok && !strings.Contains(name, "@") {
 		// People write Doe, Jane <jane@example.com> without the quotes that the standard asks for.
-		if parsed, err = netmail.ParseAddress("<" + rest); err == nil {
+		parsed, err = netmail.ParseAddress("<" + rest)
+		if err == nil {
 			parsed.Name = name
 		}
 	}

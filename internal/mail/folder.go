@@ -31,7 +31,8 @@ func (f folder) write(m *Message) error {
 	var b bytes.Buffer
 	m.WriteMIME(&b)
 	_, err = b.WriteTo(file)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+	err = errors.Join(err, file.Sync(), file.Close())
+	if err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
 	return os.Rename(file.Name(), filepath.Join(string(f), m.Key+".eml"))

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/nightjar-run/nightjar/internal/exit"
-	"github.com/nightjar-run/nightjar/internal/webhook"
+	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/httpclient"
 )
 
 // api posts each message under its idempotency key. The receiver drops repeats, so a lost reply is a plain retry and
@@ -26,10 +26,10 @@ type api struct {
 func newResend(u *url.URL) (Transport, error) {
 	key := u.User.Username()
 	if key == "" {
-		return nil, exit.Setting(URLSetting, "the API key is missing; it looks like resend://KEY@api.resend.com")
+		return nil, failure.InSetting(URLSetting, "the API key is missing; it looks like resend://KEY@api.resend.com")
 	}
 	endpoint := url.URL{Scheme: "https", Host: u.Host, Path: "/emails"}
-	if webhook.Loopback(u.Hostname()) {
+	if httpclient.Loopback(u.Hostname()) {
 		endpoint.Scheme = "http"
 	}
 	return &api{
@@ -54,10 +54,10 @@ func newResend(u *url.URL) (Transport, error) {
 }
 
 func newWebhook(u *url.URL, secret string) (Transport, error) {
-	if u.Scheme == "http" && !webhook.Loopback(u.Hostname()) {
-		return nil, exit.Setting(URLSetting, "a webhook on another host must use https://")
+	if u.Scheme == "http" && !httpclient.Loopback(u.Hostname()) {
+		return nil, failure.InSetting(URLSetting, "a webhook on another host must use https://")
 	}
-	signer, err := webhook.NewSigner(SecretSetting, secret)
+	signer, err := httpclient.NewSigner(SecretSetting, secret)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,10 @@ func newWebhook(u *url.URL, secret string) (Transport, error) {
 				Text      string    `json:"text"`
 				HTML      string    `json:"html"`
 				Data      any       `json:"data"`
-			}{"nightjar.report", m.Date.UTC(), m.From.Email, m.To.Email, OneLine(m.Subject, 200), m.Text, m.HTML, m.Data})
+			}{
+				"nightjar.report", m.Date.UTC(), m.From.Email, m.To.Email, OneLine(m.Subject, 200), m.Text, m.HTML,
+				m.Data,
+			})
 		},
 		header:  signer.Header,
 		classes: map[int]Class{http.StatusGone: Unavailable, http.StatusUnprocessableEntity: Rejected},
@@ -96,9 +99,11 @@ func (a *api) Send(ctx context.Context, m, _ *Message) Result {
 	if m.withdrawn() {
 		return Result{Class: Withdrawn}
 	}
-	reply, err := webhook.Request{URL: a.url, Header: a.header(m.Key, body), Body: body, Timeout: 30 * time.Second}.Do(ctx)
+	reply, err := httpclient.Request{
+		URL: a.url, Header: a.header(m.Key, body), Body: body, Timeout: 30 * time.Second,
+	}.Do(ctx)
 	switch {
-	case webhook.Unreachable(err):
+	case httpclient.Unreachable(err):
 		return Result{Class: Unavailable, Code: err.Error()}
 	case err != nil:
 		return Result{Class: Refused, Code: err.Error()}

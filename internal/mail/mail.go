@@ -10,7 +10,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/failure"
 )
 
 // The environment variables that choose and sign for the transport.
@@ -91,16 +91,19 @@ type Result struct {
 	MaybeDead bool
 }
 
+const forms = "it looks like smtp://user:password@host:587, smtps://..., resend://KEY@api.resend.com, " +
+	"https://... for a webhook, or file:///folder"
+
+// ErrNoTransport is the error of a process that must send mail and has not been told how.
+var ErrNoTransport = failure.InSetting(URLSetting, "not set; "+forms)
+
 // Open returns the transport that address names. Only a webhook needs the secret.
 func Open(address, secret string) (Transport, error) {
-	const forms = "it looks like smtp://user:password@host:587, smtps://..., resend://KEY@api.resend.com, " +
-		"https://... for a webhook, or file:///folder"
-	if address == "" {
-		return nil, exit.Setting(URLSetting, "not set; "+forms)
-	}
 	u, err := url.Parse(address)
 	if err != nil || u.Fragment != "" || u.Scheme != "file" && u.Hostname() == "" { // The error quotes the password.
-		return nil, exit.Setting(URLSetting, "not a valid URL; "+forms+"; percent-encode special characters in a password")
+		return nil, failure.InSetting(
+			URLSetting, "not a valid URL; "+forms+"; percent-encode special characters in a password",
+		)
 	}
 	switch u.Scheme {
 	case "smtp", "smtps":
@@ -112,7 +115,7 @@ func Open(address, secret string) (Transport, error) {
 	case "file":
 		return folder(u.Host + u.Path + u.Opaque), nil
 	}
-	return nil, exit.Setting(URLSetting, "unknown scheme; "+forms)
+	return nil, failure.InSetting(URLSetting, "unknown scheme; "+forms)
 }
 
 // SendOne sends a single message on a connection of its own, outside any ledger.

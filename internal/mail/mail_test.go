@@ -8,14 +8,16 @@ import (
 
 	parser "github.com/emersion/go-message/mail"
 
-	"github.com/nightjar-run/nightjar/internal/standin"
+	"github.com/nightjar-run/nightjar/internal/fake"
 )
 
 func message(to, text string) *Message {
-	return &Message{Key: "key", From: Address{Email: "from@example.com"}, To: Address{Email: to}, Subject: "for " + to, Text: text}
+	return &Message{
+		Key: "key", From: Address{Email: "from@example.com"}, To: Address{Email: to}, Subject: "for " + to, Text: text,
+	}
 }
 
-func dial(t *testing.T, server *standin.SMTP) (connect func() Conn) {
+func dial(t *testing.T, server *fake.SMTP) (connect func() Conn) {
 	t.Helper()
 	if err := server.Start(); err != nil {
 		t.Fatal(err)
@@ -35,20 +37,24 @@ func dial(t *testing.T, server *standin.SMTP) (connect func() Conn) {
 // After one refusal among pipelined envelopes, no body may reach another's recipient, or nobody.
 func TestARefusedEnvelopeNeverGetsABody(t *testing.T) {
 	for _, lax := range []bool{false, true} {
-		for _, stage := range []standin.Stage{standin.Mail, standin.Rcpt, standin.Data} {
+		for _, stage := range []fake.Stage{fake.Mail, fake.Rcpt, fake.Data} {
 			for _, refusal := range []string{"451 4.3.0 later", "550 5.1.1 unknown"} {
-				server, steps := &standin.SMTP{Lax: lax}, 0
-				server.Script(func(s standin.Step) string {
+				server, steps := &fake.SMTP{Lax: lax}, 0
+				server.Script(func(s fake.Step) string {
 					if s.Stage == stage {
-						if steps++; steps == 2 {
+						steps++
+						if steps == 2 {
 							return refusal
 						}
 					}
 					return ""
 				})
 				connect := dial(t, server)
-				conn, sent := connect(), ""
-				mails := []*Message{message("a@example.com", ""), message("b@example.com", ""), message("c@example.com", ""), nil}
+				conn := connect()
+				sent := ""
+				mails := []*Message{
+					message("a@example.com", ""), message("b@example.com", ""), message("c@example.com", ""), nil,
+				}
 				for i, m := range mails[:3] {
 					// The connection is used again whatever came of it, as no caller should.
 					result := conn.Send(t.Context(), m, mails[i+1])
@@ -74,11 +80,15 @@ func TestARefusedEnvelopeNeverGetsABody(t *testing.T) {
 }
 
 func TestAnyTextArrivesAsItWasWritten(t *testing.T) {
-	server := new(standin.SMTP)
+	server := new(fake.SMTP)
 	conn := dial(t, server)()
-	for i, text := range []string{"", ".\n..\n.QUIT\n", "Zoë\n.\n", strings.Repeat(".", 997) + "\n", strings.Repeat("long ", 999) + "end", "trailing \n=3D"} {
+	for i, text := range []string{
+		"", ".\n..\n.QUIT\n", "Zoë\n.\n", strings.Repeat(".", 997) + "\n", strings.Repeat("long ", 999) + "end",
+		"trailing \n=3D",
+	} {
 		m := message("a@example.com", text)
-		m.Subject, m.To.Name = []string{"=?utf-8?q?spoof?=", strings.Repeat("é", 200)}[i%2], `Zoë "Z" <z@example.com>, Jr.`
+		m.Subject = []string{"=?utf-8?q?spoof?=", strings.Repeat("é", 200)}[i%2]
+		m.To.Name = `Zoë "Z" <z@example.com>, Jr.`
 		if result := conn.Send(t.Context(), m, nil); result.Class != Sent {
 			t.Fatalf("%q: %+v", text, result)
 		}
@@ -90,18 +100,20 @@ func TestAnyTextArrivesAsItWasWritten(t *testing.T) {
 		to, _ := reader.Header.AddressList("To")
 		part, _ := reader.NextPart()
 		body, _ := io.ReadAll(part.Body)
-		if got := strings.ReplaceAll(string(body), "\r\n", "\n"); got != text || subject != m.Subject || len(to) != 1 || to[0].Name != m.To.Name {
+		got := strings.ReplaceAll(string(body), "\r\n", "\n")
+		if got != text || subject != m.Subject || len(to) != 1 || to[0].Name != m.To.Name {
 			t.Errorf("%q arrived as %q, with the subject %q, to %v", text, got, subject, to)
 		}
 	}
 }
 
 func TestNothingLeavesUnlessItIsClearedAndCarried(t *testing.T) {
-	server := new(standin.SMTP)
+	server := new(fake.SMTP)
 	conn := dial(t, server)()
 	withdrawn := message("a@example.com", "")
 	withdrawn.Cleared = func() bool { return false }
-	first, second := conn.Send(t.Context(), message("zoë@example.com", ""), nil), conn.Send(t.Context(), withdrawn, nil)
+	first := conn.Send(t.Context(), message("zoë@example.com", ""), nil)
+	second := conn.Send(t.Context(), withdrawn, nil)
 	if first.Class != Rejected || second.Class != Withdrawn || server.Count() != 0 {
 		t.Errorf("got %+v and %+v, and %d mails", first, second, server.Count())
 	}
@@ -109,8 +121,10 @@ func TestNothingLeavesUnlessItIsClearedAndCarried(t *testing.T) {
 
 func TestWhoseFaultARefusalIs(t *testing.T) {
 	for r, want := range map[reply]Class{
-		{550, "5.1.1 unknown"}: Rejected, {550, "5.2.1 disabled"}: Rejected, {550, "5.1.8 bad sender"}: Refused, {550, "5.1.11"}: Refused,
-		{550, "no such user"}: Refused, {554, "5.7.1 relay denied"}: Refused, {554, "5.2.2 sender full"}: Refused, {454, "throttled"}: Refused,
+		{550, "5.1.1 unknown"}: Rejected, {550, "5.2.1 disabled"}: Rejected, {550, "5.1.8 bad sender"}: Refused,
+		{550, "5.1.11"}:       Refused,
+		{550, "no such user"}: Refused, {554, "5.7.1 relay denied"}: Refused, {554, "5.2.2 sender full"}: Refused,
+		{454, "throttled"}:     Refused,
 		{450, "5.1.1 unknown"}: Deferred, {451, "4.3.0"}: Deferred, {530, "5.7.0 log in"}: Unavailable,
 	} {
 		if got := r.refusal().Class; got != want {
@@ -121,14 +135,19 @@ func TestWhoseFaultARefusalIs(t *testing.T) {
 
 func TestTLSIsRequiredBeyondLoopback(t *testing.T) {
 	for url, want := range map[string]tlsMode{
-		"smtp://mail.example.com": tlsRequired, "smtp://10.0.0.1:25": tlsRequired, "smtp://localhost.example.com": tlsRequired,
-		"smtp://mail.example.com?tls=off": tlsOff, "smtps://mail.example.com": tlsImplicit, "smtp://[::1]:25": tlsIfOffered,
+		"smtp://mail.example.com": tlsRequired, "smtp://10.0.0.1:25": tlsRequired,
+		"smtp://localhost.example.com":    tlsRequired,
+		"smtp://mail.example.com?tls=off": tlsOff, "smtps://mail.example.com": tlsImplicit,
+		"smtp://[::1]:25": tlsIfOffered,
 	} {
 		if transport, err := Open(url, ""); err != nil || transport.(*smtpServer).tls != want {
 			t.Errorf("%s: got %+v, %v", url, transport, err)
 		}
 	}
-	for _, url := range []string{"smtp://mail.example.com?tls=false", "http://hooks.example.com", "https://hooks.example.com", "resend://api.resend.com"} {
+	for _, url := range []string{
+		"smtp://mail.example.com?tls=false", "http://hooks.example.com", "https://hooks.example.com",
+		"resend://api.resend.com",
+	} {
 		if _, err := Open(url, "whsec_c2hvcnQ="); err == nil {
 			t.Errorf("%s was accepted", url)
 		}
@@ -136,9 +155,11 @@ func TestTLSIsRequiredBeyondLoopback(t *testing.T) {
 }
 
 func TestTheStageChangesWhatTwoCodesMean(t *testing.T) {
-	for stage, refusal := range map[standin.Stage]string{standin.Mail: "550 5.1.1 no such sender", standin.Rcpt: "530 5.7.0 log in to relay"} {
-		server := new(standin.SMTP)
-		server.Script(func(s standin.Step) string { return map[standin.Stage]string{stage: refusal}[s.Stage] })
+	for stage, refusal := range map[fake.Stage]string{
+		fake.Mail: "550 5.1.1 no such sender", fake.Rcpt: "530 5.7.0 log in to relay",
+	} {
+		server := new(fake.SMTP)
+		server.Script(func(s fake.Step) string { return map[fake.Stage]string{stage: refusal}[s.Stage] })
 		if result := dial(t, server)().Send(t.Context(), message("a@example.com", ""), nil); result.Class != Refused {
 			t.Errorf("%s at %s: got %s", refusal, stage, result.Class)
 		}

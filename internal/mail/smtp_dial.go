@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nightjar-run/nightjar/internal/exit"
-	"github.com/nightjar-run/nightjar/internal/webhook"
+	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/httpclient"
 )
 
 type tlsMode string
@@ -39,14 +39,17 @@ type smtpServer struct {
 }
 
 func newSMTP(u *url.URL) (Transport, error) {
-	s := &smtpServer{host: u.Hostname(), port: cmp.Or(u.Port(), "587"), user: u.User, tls: tlsRequired, timeout: time.Minute}
+	s := &smtpServer{
+		host: u.Hostname(), port: cmp.Or(u.Port(), "587"), user: u.User, tls: tlsRequired, timeout: time.Minute,
+	}
 	if u.Scheme == "smtps" {
-		s.port, s.tls = cmp.Or(u.Port(), "465"), tlsImplicit
-	} else if webhook.Loopback(s.host) {
+		s.port = cmp.Or(u.Port(), "465")
+		s.tls = tlsImplicit
+	} else if httpclient.Loopback(s.host) {
 		s.tls = tlsIfOffered
 	}
 	if strings.Trim(u.Path, "/") != "" {
-		return nil, exit.Setting(URLSetting, "an SMTP URL has no path; write a slash in the password as %%2F")
+		return nil, failure.InSetting(URLSetting, "an SMTP URL has no path; write a slash in the password as %%2F")
 	}
 	for name, values := range u.Query() {
 		mode := tlsMode(values[0])
@@ -57,7 +60,9 @@ func newSMTP(u *url.URL) (Transport, error) {
 		case name == "timeout" && timeout > 0:
 			s.timeout = timeout
 		default:
-			return nil, exit.Setting(URLSetting, "unknown option; there are timeout=1m and, for smtp://, tls=required and tls=off")
+			return nil, failure.InSetting(
+				URLSetting, "unknown option; there are timeout=1m and, for smtp://, tls=required and tls=off",
+			)
 		}
 	}
 	return s, nil
@@ -94,11 +99,13 @@ func (s *smtpServer) dial(ctx context.Context) (*smtpConn, error) {
 }
 
 func (s *smtpServer) handshake(socket net.Conn) (client *smtp.Client, step string, err error) {
-	config := &tls.Config{ServerName: s.host, InsecureSkipVerify: s.tls == tlsIfOffered} //nolint:gosec // See tlsIfOffered.
+	//nolint:gosec // See tlsIfOffered.
+	config := &tls.Config{ServerName: s.host, InsecureSkipVerify: s.tls == tlsIfOffered}
 	if s.tls == tlsImplicit {
 		socket = tls.Client(socket, config)
 	}
-	if client, err = smtp.NewClient(socket, s.host); err != nil {
+	client, err = smtp.NewClient(socket, s.host)
+	if err != nil {
 		return nil, "greeting", err
 	}
 	name, _ := os.Hostname()
@@ -111,7 +118,9 @@ func (s *smtpServer) handshake(socket net.Conn) (client *smtp.Client, step strin
 			return nil, "STARTTLS", err
 		}
 	case s.tls == tlsRequired:
-		return nil, "STARTTLS", errors.New("the server does not offer it; add ?tls=off to " + URLSetting + " to send in the clear")
+		return nil, "STARTTLS", errors.New(
+			"the server does not offer it; add ?tls=off to " + URLSetting + " to send in the clear",
+		)
 	}
 	if s.user != nil {
 		err = client.Auth(&login{user: s.user})

@@ -46,7 +46,8 @@ func (c *smtpConn) Send(ctx context.Context, m, next *Message) Result {
 	for rest, more := c.body.Bytes(), true; more; {
 		var head []byte
 		head, rest, more = bytes.Cut(rest, []byte("\n."))
-		if _, _ = c.text.W.Write(head); more { // Flush reports write errors.
+		_, _ = c.text.W.Write(head) // Flush reports write errors.
+		if more {
 			_, _ = c.text.W.WriteString("\n..")
 		}
 	}
@@ -98,7 +99,8 @@ func (c *smtpConn) open(m *Message) (Result, bool) {
 			result.Fault = FaultProvider
 		}
 		if err == nil && i == 1 && result.Class != Rejected && r.code != 421 {
-			result.Testable, result.MaybeDead = true, r.maybeDeadAddress()
+			result.Testable = true
+			result.MaybeDead = r.maybeDeadAddress()
 		}
 		// Servers drop idle connections and cap the messages on one, and say so in many ways.
 		if c.used && (err != nil || r.code == 421 || i == 0) {

@@ -2,15 +2,14 @@ package monitor
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/nightjar-run/nightjar/internal/httpclient"
 	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
-	"github.com/nightjar-run/nightjar/internal/webhook"
 )
 
 // Config is the [alerts] table.
@@ -28,8 +27,10 @@ func DefaultConfig() Config {
 
 // Validate names a setting that is wrong.
 func (c Config) Validate() error {
-	for setting, url := range map[string]string{"alerts.alertmanager_url": c.AlertmanagerURL, "alerts.heartbeat_url": c.HeartbeatURL} {
-		if err := webhook.CheckURL(setting, url); url != "" && err != nil {
+	for setting, url := range map[string]string{
+		"alerts.alertmanager_url": c.AlertmanagerURL, "alerts.heartbeat_url": c.HeartbeatURL,
+	} {
+		if err := httpclient.CheckURL(setting, url); url != "" && err != nil {
 			return err
 		}
 	}
@@ -87,9 +88,13 @@ func (c Config) Evaluate(s *Status) []Alert {
 	}
 	if age := seconds(s.OldestReadySeconds); age > c.OldestReady.Duration {
 		alerts = append(alerts, Alert{
-			Name:    OldestReady,
-			Summary: fmt.Sprintf("a report has been ready for %s, with %s sending", schedule.Brief(age), report.Count(s.Workers, "worker")),
-			Action:  "start a `delivery-worker`, or more of them; `nightjar doctor` checks the broker and the mail login",
+			Name: OldestReady,
+			Summary: fmt.Sprintf(
+				"a report has been ready for %s, with %s sending", schedule.Brief(age),
+				report.Count(s.Workers, "worker"),
+			),
+			Action: "start a `delivery-worker`, or more of them; " +
+				"`nightjar doctor` checks the broker and the mail login",
 		})
 	}
 	for _, job := range s.Jobs {
@@ -114,15 +119,19 @@ func missing(s *Status, j JobStatus) *Alert {
 	}
 	if j.Error != "" && !j.failedAt.Before(j.Missing) {
 		return &Alert{
-			Name:    RunMissing,
-			Summary: fmt.Sprintf("%s was due at %s and cannot start: %s", j.Name, Clock(j.Missing, s.Now, j.Zone), j.Error),
-			Action:  fmt.Sprintf("fix that, then run `%s %s` or wait for the clock", j.Kind, j.Name),
+			Name: RunMissing,
+			Summary: fmt.Sprintf(
+				"%s was due at %s and cannot start: %s", j.Name, Clock(j.Missing, s.Now, j.Zone), j.Error,
+			),
+			Action: fmt.Sprintf("fix that, then run `%s %s` or wait for the clock", j.Kind.Name, j.Name),
 		}
 	}
 	return &Alert{
-		Name:    RunMissing,
-		Summary: fmt.Sprintf("the clock is late: nothing has claimed %s, which was due at %s", j.Name, Clock(j.Missing, s.Now, j.Zone)),
-		Action:  fmt.Sprintf("run `%s %s`, then find out why `clock` did not", j.Kind, j.Name),
+		Name: RunMissing,
+		Summary: fmt.Sprintf(
+			"the clock is late: nothing has claimed %s, which was due at %s", j.Name, Clock(j.Missing, s.Now, j.Zone),
+		),
+		Action: fmt.Sprintf("run `%s %s`, then find out why `clock` did not", j.Kind.Name, j.Name),
 	}
 }
 
@@ -150,7 +159,9 @@ func held(_ *Status, j JobStatus) *Alert {
 		if j.Retired && r.FinalizedAt == nil && r.FinishedAt == nil && r.Holder == "" {
 			return &Alert{
 				Name: RunHeld, Summary: r.Key + " cannot go on, because its job is no longer in the config",
-				Action: fmt.Sprintf("run `nightjar runs cancel %s` to report what it has done, or put the job back", r.Key),
+				Action: fmt.Sprintf(
+					"run `nightjar runs cancel %s` to report what it has done, or put the job back", r.Key,
+				),
 			}
 		}
 		if r.State != run.Held {
@@ -174,33 +185,33 @@ func failed(s *Status, j JobStatus) *Alert {
 	}
 	return &Alert{
 		Name: DeliveriesFailed, Summary: j.Name + ": " + strings.Join(parts, ", "), size: reports,
-		Action: fmt.Sprintf("see `nightjar deliveries list --job %s --state failed,uncertain`, then `retry` or `cancel` them", j.Name),
+		Action: fmt.Sprintf(
+			"see `nightjar deliveries list --job %s --state failed,uncertain`, then `retry` or `cancel` them", j.Name,
+		),
 	}
 }
 
 func kept(_ *Status, j JobStatus) *Alert {
 	last := slices.IndexFunc(j.Runs, func(r RunStatus) bool { return r.FinalizedAt != nil })
-	if last < 0 || j.Runs[last].CleanupFigures == nil || j.Runs[last].Kept == 0 {
+	if last < 0 {
 		return nil
 	}
 	r := j.Runs[last]
-	summary := fmt.Sprintf("%s kept %s: %s", r.Key, report.Count(r.Kept, "row"), r.Reasons())
+	rows, _ := r.Counts.Kept()
+	if rows == 0 {
+		return nil
+	}
+	summary := fmt.Sprintf("%s kept %s: %s", r.Key, report.Count(rows, "row"), r.Counts.KeptReasons())
 	if stranded := r.Counts.Stranded(); stranded > 0 {
 		summary += fmt.Sprintf("; for %d of them the teardown was called, so the resource is gone", stranded)
 	}
 	return &Alert{
-		Name: RowsKept, Summary: summary, size: r.Kept,
-		Action: fmt.Sprintf("find the cause with `cleanup %s --dry-run` and `nightjar doctor`; this clears when a run keeps none", j.Name),
+		Name: RowsKept, Summary: summary, size: rows,
+		Action: fmt.Sprintf(
+			"find the cause with `cleanup %s --dry-run` and `nightjar doctor`; this clears when a run keeps none",
+			j.Name,
+		),
 	}
-}
-
-// Reasons words why rows were kept.
-func (f *CleanupFigures) Reasons() string {
-	var parts []string
-	for _, why := range slices.Sorted(maps.Keys(f.KeptByReason)) {
-		parts = append(parts, fmt.Sprint(f.KeptByReason[why], " ", why))
-	}
-	return strings.Join(parts, ", ")
 }
 
 func differences(_ *Status, j JobStatus) *Alert {
@@ -208,8 +219,11 @@ func differences(_ *Status, j JobStatus) *Alert {
 		return nil
 	}
 	return &Alert{
-		Name: DifferencesOpen, Summary: fmt.Sprintf("%s has %s", j.Name, report.Count(j.Differences, "open difference")),
-		size:   j.Differences,
-		Action: fmt.Sprintf("see `nightjar differences --job %s`, then `nightjar differences resolve ID --by NAME --why TEXT`", j.Name),
+		Name:    DifferencesOpen,
+		Summary: fmt.Sprintf("%s has %s", j.Name, report.Count(j.Differences, "open difference")),
+		size:    j.Differences,
+		Action: fmt.Sprintf(
+			"see `nightjar differences --job %s`, then `nightjar differences resolve ID --by NAME --why TEXT`", j.Name,
+		),
 	}
 }

@@ -23,10 +23,14 @@ func TestTheDeadlineForecast(t *testing.T) {
 		{"02:02:00", "02:00:00", 5000, 0, "5000 reports left and none done in 2m0s, due 03:00"},
 		{"03:10:00", "03:05:00", 1, 500, "1 report left at 100 a minute: done 03:10, due 03:00"},
 	} {
-		r := RunStatus{Key: "j:1", State: run.Delivering, StartedAt: new(at("02:00:00")), FinalizedAt: new(at(c.since)), Deadline: at("03:00:00"), pace: pace{left: c.left, done: c.done, since: at(c.since)}}
+		r := RunStatus{
+			Key: "j:1", State: run.Delivering, StartedAt: new(at("02:00:00")), FinalizedAt: new(at(c.since)),
+			Deadline: at("03:00:00"), pace: pace{left: c.left, done: c.done, since: at(c.since)},
+		}
 		job := JobStatus{Spec: run.Spec{Settings: run.DefaultSettings()}, Runs: []RunStatus{r}}
 		alerts := DefaultConfig().Evaluate(&Status{Now: at(c.now), oldestDue: time.Minute, Jobs: []JobStatus{job}})
-		if c.want == "" && len(alerts) != 0 || c.want != "" && (len(alerts) != 1 || alerts[0].Summary != "delivery is late for j:1: "+c.want) {
+		if c.want == "" && len(alerts) != 0 ||
+			c.want != "" && (len(alerts) != 1 || alerts[0].Summary != "delivery is late for j:1: "+c.want) {
 			t.Errorf("%+v: got %+v", c, alerts)
 		}
 	}
@@ -45,7 +49,9 @@ func TestReportsBehindAnotherJobsBacklog(t *testing.T) {
 		backlog, ownDone int64
 		want             string
 	}{
-		"a long one":                   {20_000, 0, "50 reports and 20000 ahead of them left at 300 a minute: done 03:08, due 02:10"},
+		"a long one": {
+			20_000, 0, "50 reports and 20000 ahead of them left at 300 a minute: done 03:08, due 02:10",
+		},
 		"a short one":                  {1000, 0, ""},
 		"one that is sent beside them": {20_000, 300, ""},
 	} {

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -9,8 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nightjar-run/nightjar/internal/delivery"
+	"github.com/nightjar-run/nightjar/internal/httpclient"
 	"github.com/nightjar-run/nightjar/internal/mail"
-	"github.com/nightjar-run/nightjar/internal/webhook"
 )
 
 const callTimeout = 10 * time.Second
@@ -34,11 +36,29 @@ func (n Notice) detail() string {
 }
 
 func call(ctx context.Context, url string, body []byte) error {
-	reply, err := webhook.Request{URL: url, Body: body, Timeout: callTimeout}.Do(ctx)
+	reply, err := httpclient.Request{URL: url, Body: body, Timeout: callTimeout}.Do(ctx)
 	if err == nil && !reply.OK() {
 		return fmt.Errorf("HTTP %d", reply.Status)
 	}
 	return err
+}
+
+// Channels returns every way that this process has to reach operators. Any of the arguments may be empty.
+func (c Config) Channels(slackURL string, settings *delivery.Config, transport mail.Transport) []Channel {
+	var channels []Channel
+	if slackURL != "" {
+		channels = append(channels, Slack(slackURL))
+	}
+	if c.AlertmanagerURL != "" {
+		channels = append(channels, Alertmanager(c.AlertmanagerURL))
+	}
+	if settings == nil || transport == nil {
+		return channels
+	}
+	for i, to := range settings.Operators {
+		channels = append(channels, Email(transport, settings.From, cmp.Or(settings.RedirectTo, to), i+1))
+	}
+	return channels
 }
 
 // Slack posts to an incoming webhook of Slack or of anything that takes its format.
@@ -98,7 +118,8 @@ func Email(transport mail.Transport, from, to mail.Address, nth int) Channel {
 		ctx, cancel := context.WithTimeout(ctx, 3*callTimeout)
 		defer cancel()
 		return mail.SendOne(ctx, transport, &mail.Message{
-			Key: rand.Text(), From: from, To: to, Date: time.Now(), Subject: n.headline(), Text: n.detail() + "\n", Data: n.Alert,
+			Key: rand.Text(), From: from, To: to, Date: time.Now(), Subject: n.headline(), Text: n.detail() + "\n",
+			Data: n.Alert,
 		})
 	}}
 }

@@ -19,15 +19,20 @@ func (c Config) atRisk(s *Status, j JobStatus) *Alert {
 		var stage, forecast, action string
 		switch {
 		case r.State == run.Open && !j.Paused && !j.Retired:
-			if r.Kind == run.Reconcile {
+			if r.Traits.PerAccount {
 				r.pace = accounts
 			}
-			stage, forecast = string(r.Kind), c.forecastWork(s.Now, r, attended)
+			stage = string(r.Kind)
+			forecast = c.forecastWork(s.Now, r, attended)
 			action = fmt.Sprintf("see `nightjar runs show %s`", r.Key)
 			if r.Holder == "" {
 				action = fmt.Sprintf("no runner holds it; run `%s %s`", r.Kind, r.Job)
 			}
-			if cause := cmp.Or(r.Note, j.Error); forecast != "" && cause != "" && (r.Note != "" || !attended) {
+			cause := r.Note
+			if cause == "" && !attended {
+				cause = j.Error
+			}
+			if forecast != "" && cause != "" {
 				forecast += "; " + cause
 			}
 		case r.FinalizedAt != nil && r.pace.left > 0:
@@ -35,7 +40,8 @@ func (c Config) atRisk(s *Status, j JobStatus) *Alert {
 			if s.oldestDue < j.Deadline.Duration/100 && s.Now.Before(r.Deadline) {
 				return nil
 			}
-			stage, forecast = "delivery", forecastDelivery(s, r)
+			stage = "delivery"
+			forecast = forecastDelivery(s, r)
 			action = fmt.Sprintf(
 				"start more `delivery-worker`s, or see `nightjar deliveries list --job %s --state pending`", r.Job)
 		}
@@ -45,12 +51,12 @@ func (c Config) atRisk(s *Status, j JobStatus) *Alert {
 		return &Alert{
 			Name: DeadlineAtRisk, Summary: fmt.Sprintf("%s is late for %s: %s", stage, r.Key, forecast), Action: action,
 			// A run started by hand in the afternoon is past its deadline at once, and usually done within the minute.
-			young: r.openedAt.After(r.Deadline) && s.Now.Sub(r.openedAt) < time.Minute,
+			young: r.stored.OpenedAt.After(r.Deadline) && s.Now.Sub(r.stored.OpenedAt) < time.Minute,
 		}
 	})
 }
 
-// accountsPace measures a reconciliation by its accounts, since nobody knows how many pages a provider has.
+// accountsPace measures a job by how many of its accounts' runs have been finalized.
 func accountsPace(now time.Time, j JobStatus) pace {
 	p := pace{since: now}
 	for _, r := range j.Runs {
@@ -76,16 +82,20 @@ func accountsPace(now time.Time, j JobStatus) pace {
 func (c Config) forecastWork(now time.Time, r RunStatus, attended bool) string {
 	idle := now.Sub(r.pace.lastAt)
 	pages := fmt.Sprintf("%s left, due %s", report.Count(r.PagesLeft, "page"), Clock(r.Deadline, now, r.Zone))
-	// A reconciliation with a note says what it waits for, and has until its deadline.
-	waits := r.Kind == run.Reconcile && r.Note != ""
+	// An account's run with a note says what it waits for, such as a file, and has until its deadline.
+	waits := r.Traits.PerAccount && r.Note != ""
+	unit := "row"
+	if r.Traits.PerAccount {
+		unit = "account"
+	}
+	left := report.Count(r.pace.left, unit)
 	switch {
 	case waits && now.After(r.Deadline), !waits && !attended && idle > c.MissingAfter.Duration:
 		return pages
-	case r.Kind == run.Cleanup && r.pace.left > 0 && idle > min(c.MissingAfter.Duration, rateWindow):
-		return r.standstill(now, report.Count(r.pace.left, "row"), idle)
+	case !r.Traits.PerAccount && r.pace.left > 0 && idle > min(c.MissingAfter.Duration, rateWindow):
+		return r.standstill(now, left, idle)
 	case r.pace.left > 0 && r.pace.done > 0:
-		noun := map[run.Kind]string{run.Cleanup: "row", run.Reconcile: "account"}[r.Kind]
-		return r.forecast(now, report.Count(r.pace.left, noun), r.pace.left, r.pace.done)
+		return r.forecast(now, left, r.pace.left, r.pace.done)
 	case now.After(r.Deadline):
 		return pages
 	case !waits && idle > r.Deadline.Sub(now):
@@ -135,5 +145,7 @@ func (r RunStatus) forecast(now time.Time, things string, left, done int64) stri
 }
 
 func (r RunStatus) standstill(now time.Time, things string, idle time.Duration) string {
-	return fmt.Sprintf("%s left and none done in %s, due %s", things, schedule.Brief(idle), Clock(r.Deadline, now, r.Zone))
+	return fmt.Sprintf(
+		"%s left and none done in %s, due %s", things, schedule.Brief(idle), Clock(r.Deadline, now, r.Zone),
+	)
 }

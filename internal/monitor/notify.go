@@ -49,9 +49,9 @@ func (m *Monitor) Notify(ctx context.Context, channels []Channel) error {
 			errs = append(errs, fmt.Errorf("notifying %s: %w", c.Name, err))
 		}
 	}
-	if night := goodNight(s); night != "" && m.Config.HeartbeatURL != "" {
+	if dates := finishedDates(s); dates != "" && m.Config.HeartbeatURL != "" {
 		// A good night is told like an alert that is named after it, and so exactly once.
-		if err := m.tell(ctx, heartbeat(m.Config.HeartbeatURL), s, []Alert{{Name: AlertName(night)}}); err != nil {
+		if err := m.tell(ctx, heartbeat(m.Config.HeartbeatURL), s, []Alert{{Name: AlertName(dates)}}); err != nil {
 			errs = append(errs, fmt.Errorf("alerts.heartbeat_url: %w", err))
 		}
 	}
@@ -59,13 +59,15 @@ func (m *Monitor) Notify(ctx context.Context, channels []Channel) error {
 }
 
 func (m *Monitor) tell(ctx context.Context, c Channel, s *Status, firing []Alert) error {
-	q := New(m.Pool)
+	q := queries(m.Pool)
 	told, err := q.noticeList(ctx, c.Name)
 	if err != nil {
 		return err
 	}
 	for _, alert := range firing {
-		at := slices.IndexFunc(told, func(n noticeListRow) bool { return n.Name == alert.Name && n.Subject == alert.Job })
+		at := slices.IndexFunc(told, func(n noticeListRow) bool {
+			return n.Name == alert.Name && n.Subject == alert.Job
+		})
 		var last *noticeListRow
 		if at >= 0 {
 			last = new(told[at])
@@ -83,11 +85,14 @@ func (m *Monitor) tell(ctx context.Context, c Channel, s *Status, firing []Alert
 		if n.Subject != "" && m.spec(n.Subject).Name == "" && !n.Name.concernsRuns() {
 			continue
 		}
-		over := Notice{Alert: Alert{Name: n.Name, Job: n.Subject, Summary: n.Summary}, Level: n.Level, RaisedAt: n.RaisedAt}
+		over := Notice{
+			Alert: Alert{Name: n.Name, Job: n.Subject, Summary: n.Summary}, Level: n.Level, RaisedAt: n.RaisedAt,
+		}
 		if err := c.Send(ctx, over); err != nil {
 			return err
 		}
-		if err := q.noticeDelete(ctx, noticeDeleteParams{Channel: c.Name, Name: n.Name, Subject: n.Subject}); err != nil {
+		key := noticeDeleteParams{Channel: c.Name, Name: n.Name, Subject: n.Subject}
+		if err := q.noticeDelete(ctx, key); err != nil {
 			return err
 		}
 	}
@@ -105,26 +110,31 @@ func (m *Monitor) tellFiring(ctx context.Context, c Channel, now time.Time, aler
 	case hasGrown(*last, alert.size, now):
 		next.Level = last.Level + 1
 	default:
-		next.Level, next.RaisedAt, next.Size = last.Level, last.RaisedAt, min(alert.size, last.Size)
+		next.Level = last.Level
+		next.RaisedAt = last.RaisedAt
+		next.Size = min(alert.size, last.Size)
 		send = c.Repeat > 0 && now.Sub(last.NotifiedAt) >= c.Repeat
 		if !send && next.Size == last.Size {
 			return nil
 		}
 	}
-	if !send {
+	if send {
+		notice := Notice{Alert: alert, Firing: true, Level: next.Level, RaisedAt: next.RaisedAt}
+		if err := c.Send(ctx, notice); err != nil {
+			return err
+		}
+	} else {
 		next.NotifiedAt = last.NotifiedAt
-	} else if err := c.Send(ctx, Notice{Alert: alert, Firing: true, Level: next.Level, RaisedAt: next.RaisedAt}); err != nil {
-		return err
 	}
 	return postgres.StoreText(func(fit func(string) string) error {
 		next.Summary = fit(alert.Summary)
-		return New(m.Pool).noticePut(ctx, next)
+		return queries(m.Pool).noticePut(ctx, next)
 	})
 }
 
-// goodNight names the jobs' last dates if every job that is not paused has finished its own, with most reports
+// finishedDates names the jobs' last dates if every job that is not paused has finished its own, with most reports
 // sent and nothing held. Otherwise it is empty.
-func goodNight(s *Status) string {
+func finishedDates(s *Status) string {
 	var dates []string
 	for _, j := range s.Jobs {
 		if j.Retired {
@@ -133,7 +143,7 @@ func goodNight(s *Status) string {
 			}
 			continue
 		}
-		bad := slices.ContainsFunc(j.Tonight(), func(r RunStatus) bool {
+		bad := slices.ContainsFunc(j.LatestRuns(), func(r RunStatus) bool {
 			return r.State != run.Finished || r.Reports.Sent < r.Reports.Failed+r.Reports.Uncertain
 		})
 		if !j.Paused && (bad || !j.Missing.IsZero() || held(s, j) != nil) {

@@ -1,13 +1,18 @@
 package monitor
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
@@ -17,16 +22,14 @@ const rateWindow = 5 * time.Minute
 
 // RunStatus is a run as operators see it. Its JSON form is a contract.
 type RunStatus struct {
-	ID    int64         `json:"-"`
-	Key   string        `json:"key"`
-	Job   string        `json:"job"`
-	Kind  run.Kind      `json:"kind"`
-	Date  schedule.Date `json:"date"`
-	State run.State     `json:"state"`
-	*CleanupFigures
-	*ReconcileFigures
-	Reports Reports `json:"reports"`
-	// Counts has every counter of the run, those above included.
+	ID      int64         `json:"-"`
+	Key     string        `json:"key"`
+	Job     string        `json:"job"`
+	Kind    run.KindName  `json:"kind"`
+	Date    schedule.Date `json:"date"`
+	State   run.State     `json:"state"`
+	Reports Reports       `json:"reports"`
+	// Counts has every counter of the run.
 	Counts run.Counts `json:"counts"`
 
 	Hold      string `json:"hold,omitempty"`
@@ -46,23 +49,32 @@ type RunStatus struct {
 	WorkSeconds       float64 `json:"work_seconds"`
 	DeliverySeconds   float64 `json:"delivery_seconds"`
 
-	Zone     schedule.Zone `json:"-"`
-	openedAt time.Time
-	pace     pace
+	Zone    schedule.Zone `json:"-"`
+	Traits  run.Traits    `json:"-"`
+	Summary run.Summary   `json:"-"`
+
+	kind   run.Kind
+	stored run.Run
+	pace   pace
 }
 
-// CleanupFigures are the headline of a cleanup.
-type CleanupFigures struct {
-	Candidates   int64            `json:"candidates"`
-	Removed      int64            `json:"removed"`
-	Kept         int64            `json:"kept"`
-	KeptByReason map[string]int64 `json:"kept_by_reason"`
+// MarshalJSON adds the fields of the run's own kind to those that every run has.
+func (r RunStatus) MarshalJSON() ([]byte, error) {
+	type common RunStatus
+	return JoinJSON(common(r), r.Summary.Fields)
 }
 
-// ReconcileFigures are the headline of a reconciliation.
-type ReconcileFigures struct {
-	Account string `json:"account"`
-	Matched int64  `json:"matched"`
+// JoinJSON encodes two values as one JSON object that has the fields of both.
+func JoinJSON[First, Second any](first First, second Second) ([]byte, error) {
+	head, headErr := json.Marshal(first)
+	tail, tailErr := json.Marshal(second)
+	if err := errors.Join(headErr, tailErr); err != nil {
+		return nil, err
+	}
+	if !bytes.HasPrefix(tail, []byte(`{"`)) {
+		return head, nil
+	}
+	return slices.Concat(head[:len(head)-1], []byte(","), tail[1:]), nil
 }
 
 // Reports counts a run's deliveries. The states add up to Expected; Resent counts the tries that ended uncertain and
@@ -82,9 +94,15 @@ func (r Reports) String() string {
 		return "none"
 	}
 	parts := []string{fmt.Sprintf("%d of %d sent", r.Sent, r.Expected)}
-	for i, n := range []int64{r.Failed, r.Uncertain, r.Cancelled, r.Resent} {
-		if n > 0 {
-			parts = append(parts, fmt.Sprint(n, []string{" failed", " uncertain", " cancelled", " resent"}[i]))
+	others := []report.Figure{
+		{Name: "failed", Count: r.Failed},
+		{Name: "uncertain", Count: r.Uncertain},
+		{Name: "cancelled", Count: r.Cancelled},
+		{Name: "resent", Count: r.Resent},
+	}
+	for _, figure := range others {
+		if figure.Count > 0 {
+			parts = append(parts, fmt.Sprint(figure.Count, " ", figure.Name))
 		}
 	}
 	return strings.Join(parts, ", ")
@@ -92,17 +110,18 @@ func (r Reports) String() string {
 
 // Result words what the run has done so far.
 func (r RunStatus) Result() string {
-	switch {
-	case r.State == run.Skipped:
+	if r.State == run.Skipped {
 		return "-"
-	case r.ReconcileFigures != nil:
-		return fmt.Sprint(r.Matched, " matched")
-	case r.Kept > 0:
-		return fmt.Sprintf("%d of %d removed, %d kept", r.Removed, r.Candidates, r.Kept)
-	case r.Removed != r.Candidates:
-		return fmt.Sprintf("%d of %d removed", r.Removed, r.Candidates)
 	}
-	return fmt.Sprint(r.Removed, " removed")
+	return r.Summary.Result
+}
+
+// Settled is how many of a run's reports were settled in one second.
+type Settled = burnDownRow
+
+// BurnDown returns when a run's reports were settled.
+func (m *Monitor) BurnDown(ctx context.Context, runID int64) ([]Settled, error) {
+	return queries(m.Pool).burnDown(ctx, runID)
 }
 
 // pace is how the run's current stage is going: so much is left, and so much was done since a moment.
@@ -119,7 +138,7 @@ type pace struct {
 
 // Run describes one run.
 func (m *Monitor) Run(ctx context.Context, key string) (RunStatus, error) {
-	r, err := run.Find(ctx, m.Pool, key)
+	r, err := run.In(m.Pool).Find(ctx, key)
 	if err != nil {
 		return RunStatus{}, err
 	}
@@ -132,7 +151,7 @@ func (m *Monitor) Run(ctx context.Context, key string) (RunStatus, error) {
 
 // Named describes those of the named runs that exist.
 func (m *Monitor) Named(ctx context.Context, keys ...string) ([]RunStatus, error) {
-	ids, err := New(m.Pool).runsByKey(ctx, keys)
+	ids, err := queries(m.Pool).runsByKey(ctx, keys)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +160,7 @@ func (m *Monitor) Named(ctx context.Context, keys ...string) ([]RunStatus, error
 
 // Runs describes the newest runs, narrowed to a job and a provider account if those are given.
 func (m *Monitor) Runs(ctx context.Context, job, account string, most int) ([]RunStatus, error) {
-	ids, err := New(m.Pool).runsOfJob(ctx, runsOfJobParams{Job: job, Account: account, Most: most})
+	ids, err := queries(m.Pool).runsOfJob(ctx, runsOfJobParams{Job: job, Account: account, Most: most})
 	if err != nil {
 		return nil, err
 	}
@@ -149,11 +168,11 @@ func (m *Monitor) Runs(ctx context.Context, job, account string, most int) ([]Ru
 }
 
 func (m *Monitor) describeNow(ctx context.Context, ids []int64) ([]RunStatus, error) {
-	now, err := postgres.New(m.Pool).Now(ctx)
+	now, err := postgres.Now(ctx, m.Pool)
 	if err != nil {
 		return nil, err
 	}
-	return m.describe(ctx, New(m.Pool), now, ids)
+	return m.describe(ctx, queries(m.Pool), now, ids)
 }
 
 func (m *Monitor) spec(job string) run.Spec {
@@ -165,26 +184,25 @@ func (m *Monitor) spec(job string) run.Spec {
 	return run.Spec{Settings: run.DefaultSettings()}
 }
 
-func (m *Monitor) describe(ctx context.Context, q *Queries, now time.Time, ids []int64) ([]RunStatus, error) {
+func (m *Monitor) describe(ctx context.Context, q *querySet, now time.Time, ids []int64) ([]RunStatus, error) {
 	rows, err := q.runsDescribe(ctx, ids)
 	if err != nil {
 		return nil, err
 	}
-	runs, working := make([]RunStatus, len(rows)), map[int64]*RunStatus{}
+	runs := make([]RunStatus, len(rows))
+	working := map[int64]*RunStatus{}
 	for i, row := range rows {
-		spec, r := m.spec(row.Job), &runs[i]
-		*r = RunStatus{
-			ID: row.ID, Key: row.Key, Job: row.Job, Kind: row.Kind, Date: row.Date, State: row.State, Counts: row.Counts,
-			Reports: Reports{row.Expected, row.Pending, row.Sent, row.Failed, row.Uncertain, row.Cancelled, row.Resent},
-			Hold:    row.Hold, Holder: row.Holder, WindowStart: row.WindowStart, WindowEnd: row.WindowEnd,
-			ScheduledAt: row.ScheduledAt, Deadline: row.ScheduledAt.Add(spec.Deadline.Duration),
-			StartedAt: row.StartedAt, FinalizedAt: row.FinalizedAt, FinishedAt: row.FinishedAt,
-			TriggerLagSeconds: run.Seconds(&row.ScheduledAt, row.StartedAt), WorkSeconds: run.Seconds(row.StartedAt, row.FinalizedAt),
-			DeliverySeconds: run.Seconds(row.FinalizedAt, row.FinishedAt), Zone: spec.Zone, openedAt: row.OpenedAt,
+		stored := run.Run(row.Run)
+		spec := m.spec(stored.Job)
+		kind, err := m.Kinds.Of(stored)
+		if err != nil {
+			return nil, err
 		}
-		if r.State == run.Open || r.State == run.Held {
+		runs[i] = newRunStatus(row, spec, kind)
+		r := &runs[i]
+		if stored.Unfinalized() {
 			working[r.ID] = r
-			r.pace = pace{since: now, lastAt: *cmp.Or(row.ResumedAt, &row.OpenedAt)}
+			r.pace = pace{since: now, lastAt: *cmp.Or(stored.ResumedAt, &stored.OpenedAt)}
 		} else if r.Reports.Pending > 0 {
 			if err := measureDelivery(ctx, q, now, spec, r); err != nil {
 				return nil, err
@@ -195,39 +213,58 @@ func (m *Monitor) describe(ctx context.Context, q *Queries, now time.Time, ids [
 		return nil, err
 	}
 	for i := range runs {
-		if r := &runs[i]; r.Kind == run.Reconcile {
-			r.ReconcileFigures = &ReconcileFigures{rows[i].Account, r.Counts[run.Matched]}
-		} else {
-			kept, byReason := r.Counts.Kept()
-			r.CleanupFigures = &CleanupFigures{r.Counts[run.Candidates], r.Counts[run.Removed], kept, byReason}
-		}
+		runs[i].Summary = runs[i].kind.Summarize(runs[i].stored)
 	}
 	return runs, nil
 }
 
-func measureDelivery(ctx context.Context, q *Queries, now time.Time, spec run.Spec, r *RunStatus) (err error) {
+// newRunStatus shares its counts with the stored run, so that what is measured later shows in both.
+func newRunStatus(row runsDescribeRow, spec run.Spec, kind run.Kind) RunStatus {
+	r := run.Run(row.Run)
+	return RunStatus{
+		ID: r.ID, Key: r.Key, Job: r.Job, Kind: r.Kind, Date: r.Date, State: r.State, Counts: r.Counts,
+		Hold: r.Hold, Holder: row.Holder, WindowStart: r.WindowStart, WindowEnd: r.WindowEnd,
+		Reports: Reports{
+			Expected: row.Expected, Pending: row.Pending, Sent: row.Sent, Failed: row.Failed,
+			Uncertain: row.Uncertain, Cancelled: row.Cancelled, Resent: row.Resent,
+		},
+		ScheduledAt: r.ScheduledAt, StartedAt: r.StartedAt, FinalizedAt: r.FinalizedAt, FinishedAt: r.FinishedAt,
+
+		Deadline:          r.ScheduledAt.Add(spec.Deadline.Duration),
+		TriggerLagSeconds: run.Seconds(&r.ScheduledAt, r.StartedAt),
+		WorkSeconds:       run.Seconds(r.StartedAt, r.FinalizedAt),
+		DeliverySeconds:   run.Seconds(r.FinalizedAt, r.FinishedAt),
+
+		Zone: spec.Zone, Traits: kind.Traits(), kind: kind, stored: r,
+	}
+}
+
+func measureDelivery(ctx context.Context, q *querySet, now time.Time, spec run.Spec, r *RunStatus) (err error) {
 	r.pace = pace{left: r.Reports.Pending, since: *r.FinalizedAt}
 	if spec.Staggered {
 		ready, err := q.reportsReady(ctx, r.ID)
 		if err != nil {
 			return err
 		}
-		r.pace, r.Deadline = pace{left: ready.Reports, since: ready.Since}, ready.Since.Add(spec.Deadline.Duration)
+		r.pace = pace{left: ready.Reports, since: ready.Since}
+		r.Deadline = ready.Since.Add(spec.Deadline.Duration)
 	}
 	r.pace.readyAt = r.pace.since
 	if from := now.Add(-rateWindow); r.pace.since.Before(from) {
 		r.pace.since = from
 	}
 	settled, err := q.settledSince(ctx, settledSinceParams{RunID: r.ID, Since: r.pace.since})
-	r.pace.done, r.pace.fleetDone = settled.Own, settled.Fleet
+	r.pace.done = settled.Own
+	r.pace.fleetDone = settled.Fleet
 	return err
 }
 
-func measureWork(ctx context.Context, q *Queries, now time.Time, runs map[int64]*RunStatus) error {
+func measureWork(ctx context.Context, q *querySet, now time.Time, runs map[int64]*RunStatus) error {
 	var ids []int64
 	recent := map[int64]run.Counts{}
 	for id := range runs {
-		ids, recent[id] = append(ids, id), run.Counts{}
+		ids = append(ids, id)
+		recent[id] = run.Counts{}
 	}
 	if len(ids) == 0 {
 		return nil
@@ -238,7 +275,8 @@ func measureWork(ctx context.Context, q *Queries, now time.Time, runs map[int64]
 	}
 	for _, c := range counted {
 		r := runs[c.RunID]
-		r.Counts[run.Counter(c.Counter)], recent[r.ID][run.Counter(c.Counter)] = c.Total, c.Recent
+		r.Counts[run.Counter(c.Counter)] = c.Total
+		recent[r.ID][run.Counter(c.Counter)] = c.Recent
 		if c.RecentFrom.Before(r.pace.since) {
 			r.pace.since = c.RecentFrom
 		}
@@ -255,10 +293,12 @@ func measureWork(ctx context.Context, q *Queries, now time.Time, runs map[int64]
 	left, err := q.pagesLeft(ctx, ids)
 	for _, l := range left {
 		r := runs[l.RunID]
-		if r.PagesLeft, r.Note = l.Pages, l.Note; l.External {
+		r.PagesLeft, r.Note = l.Pages, l.Note
+		if l.External {
 			r.Note = "it waits for external workers"
 		}
-		r.pace.left, r.pace.done = r.Counts[run.Candidates]-r.Counts.Handled(), recent[r.ID].Handled()
+		r.pace.left = r.Counts[run.Candidates] - r.Counts.Handled()
+		r.pace.done = recent[r.ID].Handled()
 	}
 	return err
 }

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
@@ -20,8 +20,9 @@ import (
 
 // Monitor reads the state of the configured jobs.
 type Monitor struct {
-	Pool   *pgxpool.Pool
-	Jobs   []run.Scheduled
+	Pool   *postgres.Pool
+	Jobs   []run.Job
+	Kinds  run.Kinds
 	Config Config
 }
 
@@ -66,29 +67,35 @@ type Failure = failuresByClassRow
 // Status takes a reading.
 func (m *Monitor) Status(ctx context.Context) (*Status, error) {
 	s := &Status{Jobs: []JobStatus{}}
-	err := postgres.Tx(ctx, m.Pool, postgres.Limits{ReadOnly: true, Statement: 30 * time.Second, Silence: 10 * time.Second}, func(tx pgx.Tx) error {
-		q := New(tx)
+	limits := postgres.Limits{ReadOnly: true, Statement: 30 * time.Second, Silence: 10 * time.Second}
+	err := postgres.Tx(ctx, m.Pool, limits, func(tx pgx.Tx) error {
+		q := queries(tx)
 		fleet, err := q.fleet(ctx)
 		if err != nil {
 			return err
 		}
-		s.Now, s.Workers, s.BlockedBy = fleet.Now.UTC(), fleet.Workers, fleet.BlockedBy
+		s.Now = fleet.Now.UTC()
+		s.Workers = fleet.Workers
+		s.BlockedBy = fleet.BlockedBy
 		s.queueRefused = fleet.QueueRefused
-		s.OldestReadySeconds, s.oldestDue = fleet.OldestReady, seconds(fleet.OldestDue)
-		if s.Failures, err = q.failuresByClass(ctx); err != nil {
+		s.OldestReadySeconds = fleet.OldestReady
+		s.oldestDue = seconds(fleet.OldestDue)
+		s.Failures, err = q.failuresByClass(ctx)
+		if err != nil {
 			return err
 		}
 		ids, err := q.runsCurrent(ctx)
 		if err != nil {
 			return err
 		}
-		if s.Runs, err = m.describe(ctx, q, s.Now, ids); err != nil {
+		s.Runs, err = m.describe(ctx, q, s.Now, ids)
+		if err != nil {
 			return err
 		}
 		return m.describeJobs(ctx, q, s)
 	})
 	if err != nil {
-		return nil, err
+		return nil, failure.While("reading the status", err)
 	}
 	for i, job := range m.Jobs {
 		m.findMissing(ctx, job, s.Now, &s.Jobs[i])
@@ -99,21 +106,22 @@ func (m *Monitor) Status(ctx context.Context) (*Status, error) {
 
 // findMissing may run SQL of the user's. If that is broken or slow it must fail alone, and the job's run is then
 // missing for that reason.
-func (m *Monitor) findMissing(ctx context.Context, job run.Scheduled, now time.Time, j *JobStatus) {
+func (m *Monitor) findMissing(ctx context.Context, job run.Job, now time.Time, j *JobStatus) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	late := now.Add(-m.Config.MissingAfter.Duration)
 	scheduled, err := job.Unopened(ctx, m.Pool, late)
 	if err != nil {
 		scheduled = j.At(j.Latest(late))
-		j.Error, j.failedAt = err.Error(), now
+		j.Error = err.Error()
+		j.failedAt = now
 	}
 	j.Missing = scheduled
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
-func (m *Monitor) describeJobs(ctx context.Context, q *Queries, s *Status) error {
+func (m *Monitor) describeJobs(ctx context.Context, q *querySet, s *Status) error {
 	rows, err := q.jobsDescribe(ctx)
 	if err != nil {
 		return err
@@ -126,7 +134,7 @@ func (m *Monitor) describeJobs(ctx context.Context, q *Queries, s *Status) error
 		listed := slices.ContainsFunc(s.Jobs, func(j JobStatus) bool { return j.Job == r.Job })
 		failed := slices.ContainsFunc(s.Failures, func(f Failure) bool { return f.Job == r.Job })
 		if !listed && (r.FinishedAt == nil || failed) {
-			spec := run.Spec{Kind: r.Kind, Name: r.Job, Settings: run.DefaultSettings()}
+			spec := run.RetiredSpec(r.Traits, r.stored)
 			s.Jobs = append(s.Jobs, JobStatus{Spec: spec, Job: r.Job, Retired: true})
 		}
 	}
@@ -134,8 +142,10 @@ func (m *Monitor) describeJobs(ctx context.Context, q *Queries, s *Status) error
 		j := &s.Jobs[i]
 		for _, row := range rows {
 			if row.Name == j.Job {
-				j.Paused, j.Differences = row.Paused && !j.Retired, row.Differences
-				j.Error, j.failedAt = row.Error, *cmp.Or(row.FailedAt, &time.Time{})
+				j.Paused = row.Paused && !j.Retired
+				j.Differences = row.Differences
+				j.Error = row.Error
+				j.failedAt = *cmp.Or(row.FailedAt, &time.Time{})
 			}
 		}
 		for _, r := range s.Runs {
@@ -147,13 +157,26 @@ func (m *Monitor) describeJobs(ctx context.Context, q *Queries, s *Status) error
 	return nil
 }
 
-// Tonight returns the job's runs on its last date: one for a cleanup, one per account for a reconciliation.
-func (j JobStatus) Tonight() []RunStatus {
+// LatestRuns returns the job's runs on its last date.
+func (j JobStatus) LatestRuns() []RunStatus {
 	n := 0
 	for n < len(j.Runs) && j.Runs[n].Date == j.Runs[0].Date {
 		n++
 	}
 	return j.Runs[:n]
+}
+
+// Figures gives the headline of the job's last date.
+func (j JobStatus) Figures() []run.Figure {
+	latest := j.LatestRuns()
+	if len(latest) == 0 {
+		return nil
+	}
+	runs := make([]run.Run, len(latest))
+	for i, r := range latest {
+		runs[i] = r.stored
+	}
+	return latest[0].kind.SummarizeDate(runs)
 }
 
 // Clock writes t in the job's zone, with the day if that is not today.

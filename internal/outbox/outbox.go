@@ -13,6 +13,9 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/postgres"
 )
 
 // Window is the most messages that one outbox row stands for.
@@ -66,16 +69,37 @@ type Entry struct {
 }
 
 // Write adds entries within the caller's transaction.
-func Write(ctx context.Context, tx DBTX, entries []Entry) error {
-	var rows []outboxWriteParams
+func Write(ctx context.Context, tx postgres.DB, entries []Entry) error {
+	var rows outboxWriteParams
 	for _, e := range entries {
 		for ids := range slices.Chunk(e.Deliveries, Window) {
-			rows = append(rows, outboxWriteParams{MailingID: e.Mailing, Deliveries: ids, DueAt: e.Due})
+			rows.Mailings = append(rows.Mailings, e.Mailing)
+			rows.Due = append(rows.Due, e.Due)
+			rows.Firsts = append(rows.Firsts, len(rows.Deliveries)+1)
+			rows.Deliveries = append(rows.Deliveries, ids...)
+			rows.Lasts = append(rows.Lasts, len(rows.Deliveries))
+			if len(rows.Deliveries) < 50*Window {
+				continue
+			}
+			if err := queries(tx).outboxWrite(ctx, rows); err != nil {
+				return err
+			}
+			rows = outboxWriteParams{}
 		}
 	}
-	if len(rows) == 0 {
+	if len(rows.Deliveries) == 0 {
 		return nil
 	}
-	_, err := New(tx).outboxWrite(ctx, rows)
-	return err
+	return queries(tx).outboxWrite(ctx, rows)
+}
+
+// AnyDue reports whether some message still waits to be published or confirmed.
+func AnyDue(ctx context.Context, db postgres.DB) (bool, error) {
+	due, err := queries(db).anyDue(ctx)
+	return due, failure.While("reading the outbox", err)
+}
+
+// Discard drops the rows of mailings that have nothing pending, as are left when reports go out without a broker.
+func Discard(ctx context.Context, db postgres.DB, mailings []uuid.UUID) error {
+	return queries(db).discard(ctx, mailings)
 }

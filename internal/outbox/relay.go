@@ -22,14 +22,14 @@ type Publisher interface {
 
 // Relay moves due outbox rows to the broker. Any number may run at once.
 type Relay struct {
-	DB        DBTX
+	DB        postgres.DB
 	Publisher Publisher
 }
 
 // Drain publishes until no row is due, waiting for rows that another relay has taken.
 func (r Relay) Drain(ctx context.Context) error {
 	for {
-		if due, err := New(r.DB).AnyDue(ctx); err != nil || !due {
+		if due, err := AnyDue(ctx, r.DB); err != nil || !due {
 			return err
 		}
 		n, err := r.pass(ctx)
@@ -44,7 +44,7 @@ func (r Relay) Drain(ctx context.Context) error {
 
 // pass publishes one window and returns its size.
 func (r Relay) pass(ctx context.Context) (int, error) {
-	q := New(r.DB)
+	q := queries(r.DB)
 	rows, err := q.outboxTake(ctx, outboxTakeParams{Term: term, WindowSize: 2 * Window})
 	if err != nil || len(rows) == 0 {
 		return 0, err
@@ -57,7 +57,7 @@ func (r Relay) pass(ctx context.Context) (int, error) {
 	}
 	confirmed, err := r.Publisher.Publish(ctx, messages)
 
-	ctx, cancel := postgres.Afterwards(ctx)
+	ctx, cancel := postgres.Uncancelled(ctx)
 	defer cancel()
 	var done []int64
 	next, refused := 0, 0
@@ -69,7 +69,8 @@ func (r Relay) pass(ctx context.Context) (int, error) {
 			}
 			next++
 		}
-		if refused += len(left); len(left) == 0 {
+		refused += len(left)
+		if len(left) == 0 {
 			done = append(done, row.ID)
 		} else if keepErr := q.outboxKeep(ctx, outboxKeepParams{ID: row.ID, Deliveries: left}); keepErr != nil {
 			return 0, errors.Join(err, keepErr)

@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net"
@@ -10,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/failure"
 )
 
 // Raised reports whether err was raised by a trigger or function of the application's.
@@ -31,15 +30,39 @@ func Is(err error, prefixes ...string) bool {
 	return false
 }
 
-// Transient reports whether err came from a lost connection, a restart or a deadlock, so that trying again can work.
-func Transient(err error) bool {
-	if Is(err, "") {
-		return Is(err, "08", "40", "53300", "57P", "25P03", "25006")
+// classify gives its kind to an error that the database's driver has returned.
+func classify(err error) error {
+	switch {
+	case !failure.Is(err, failure.Unexpected):
+		return err
+	case Is(err, "08", "53300", "57P", "25P03", "25006"):
+		// The last of these means that the server is read-only, as it is in the middle of a failover.
+		return failure.Outage.Wrap(err)
+	case Is(err, "40", "53", "55P03", "57014"):
+		return failure.Retry.Wrap(err)
+	case !FromServer(err) && connectionFailed(err):
+		return failure.Outage.Wrap(err)
 	}
+	return err
+}
+
+func connectionFailed(err error) bool {
 	_, network := errors.AsType[net.Error](err)
 	_, connect := errors.AsType[*pgconn.ConnectError](err)
-	return network || connect || pgconn.SafeToRetry(err) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		errors.Is(err, io.EOF) || errors.Is(err, pgconn.ErrConnClosed)
+	closed := errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || errors.Is(err, pgconn.ErrConnClosed)
+	return network || connect || closed || pgconn.SafeToRetry(err)
+}
+
+// FromServer reports whether err is PostgreSQL's own answer to a statement.
+func FromServer(err error) bool {
+	_, ok := errors.AsType[*pgconn.PgError](err)
+	return ok
+}
+
+// UnknownHost reports whether err says that a host's name does not exist.
+func UnknownHost(err error) bool {
+	dns, ok := errors.AsType[*net.DNSError](err)
+	return ok && dns.IsNotFound
 }
 
 // BadValue reports whether err is about one stored value, which the server would not give out or this program could
@@ -47,11 +70,6 @@ func Transient(err error) bool {
 func BadValue(err error) bool {
 	_, unreadable := errors.AsType[pgx.ScanArgError](err)
 	return unreadable || Is(err, "22")
-}
-
-// Passing reports whether err is transient, or came from a timeout or a shortage, which may also clear by itself.
-func Passing(err error) bool {
-	return Transient(err) || Is(err, "53", "55P03", "57014") || errors.Is(err, context.DeadlineExceeded)
 }
 
 // Blame turns the server's objection to a user's SQL into an error that names the setting. Other errors pass.
@@ -71,7 +89,7 @@ func BlameUnrun(setting string, err error) error {
 func blame(setting string, err error) error {
 	e, ok := errors.AsType[*pgconn.PgError](err)
 	if ok && Is(err, "0A", "21", "22", "25006", "3F", "42", "55000") {
-		return exit.Setting(setting, "%s", strings.TrimSuffix(e.Message+". "+e.Hint, ". "))
+		return failure.InSetting(setting, "%s", strings.TrimSuffix(e.Message+". "+e.Hint, ". "))
 	}
 	return err
 }
@@ -81,7 +99,7 @@ func Class(err error) string {
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return "sqlstate " + e.Code
 	}
-	if Transient(err) {
+	if failure.Is(err, failure.Outage) {
 		return "connection"
 	}
 	return "other"

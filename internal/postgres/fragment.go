@@ -47,7 +47,8 @@ func (f *Fragment) UnmarshalText(text []byte) error {
 		case piece == "(":
 			depth++
 		case piece == ")":
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return errors.New("the SQL closes a parenthesis that it did not open")
 			}
 		case len(piece) > 1 && piece[0] == '@' && piece[1] != '@':
@@ -75,7 +76,8 @@ func nextToken(sql string) (string, error) {
 			case "/*":
 				depth, i = depth+1, i+1
 			case "*/":
-				if depth, i = depth-1, i+1; depth == 0 {
+				depth, i = depth-1, i+1
+				if depth == 0 {
 					return sql[:i+1], nil
 				}
 			}

@@ -27,8 +27,9 @@ func TestPlaceholdersAreFoundOnlyInCode(t *testing.T) {
 
 func TestSQLThatCouldEscapeItsParenthesesIsRefused(t *testing.T) {
 	for sql, want := range map[string]string{
-		"a) OR (true": "closes", "(a": "parenthesis open", "a; DROP TABLE b": "semicolon", "a = 'b": "quote open", `a = E'b\'`: "quote open",
-		"a /* b": "comment open", "a = $1": "$n", "$$ a": "dollar quote",
+		"a) OR (true": "closes", "(a": "parenthesis open", "a; DROP TABLE b": "semicolon", "a = 'b": "quote open",
+		`a = E'b\'`: "quote open",
+		"a /* b":    "comment open", "a = $1": "$n", "$$ a": "dollar quote",
 	} {
 		if err := new(Fragment).UnmarshalText([]byte(sql)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", sql, err, want)

@@ -8,21 +8,21 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/nightjar-run/nightjar/internal/backoff"
+	"github.com/nightjar-run/nightjar/internal/failure"
 )
 
 var (
 	// ErrLeaseTaken means that another live process holds the lease.
 	ErrLeaseTaken = errors.New("another process holds the lease")
 	// ErrLeaseLost means that the lease ran out while its holder was working.
-	ErrLeaseLost = errors.New("the lease expired")
+	ErrLeaseLost = failure.Outage.Errorf("the lease expired")
 )
 
 // Lease lets one process at a time do the named thing. It expires on the database's clock.
 type Lease struct {
-	Pool   *pgxpool.Pool
+	Pool   *Pool
 	Name   string
 	Holder string
 	Term   time.Duration
@@ -31,19 +31,21 @@ type Lease struct {
 
 // Take takes the lease for one term if it is free.
 func (l Lease) Take(ctx context.Context) (bool, error) {
-	n, err := New(l.Pool).leaseTake(ctx, leaseTakeParams{Name: l.Name, Token: l.Token, Holder: l.Holder, Term: l.Term})
-	return n > 0, err
+	n, err := queries(l.Pool).leaseTake(
+		ctx, leaseTakeParams{Name: l.Name, Token: l.Token, Holder: l.Holder, Term: l.Term},
+	)
+	return n > 0, failure.While("taking a lease", err)
 }
 
-// Await takes the lease, outwaiting a holder that has died. A live holder shows itself by renewing, which it does
-// every second; then Await returns ErrLeaseTaken.
+// Await takes the lease. If another process has it, Await watches whether the lease is still being renewed, which a
+// live holder does every second. If so, it returns ErrLeaseTaken; if not, it waits for the lease to expire.
 func (l Lease) Await(ctx context.Context) error {
 	var seen time.Time
 	for {
 		if ok, err := l.Take(ctx); ok || err != nil {
 			return err
 		}
-		expiry, err := New(l.Pool).leaseExpiry(ctx, l.Name)
+		expiry, err := queries(l.Pool).leaseExpiry(ctx, l.Name)
 		switch {
 		case errors.Is(err, pgx.ErrNoRows):
 			continue
@@ -85,16 +87,16 @@ func (l Lease) Hold(ctx context.Context, renewed, work func(context.Context) err
 		err = ErrLeaseLost
 	}
 	lose(nil)
-	late, cancel := Afterwards(ctx)
+	late, cancel := Uncancelled(ctx)
 	defer cancel()
-	_ = New(l.Pool).leaseRelease(late, leaseReleaseParams{Name: l.Name, Token: l.Token}) // Otherwise it expires.
+	_ = queries(l.Pool).leaseRelease(late, leaseReleaseParams{Name: l.Name, Token: l.Token}) // Otherwise it expires.
 	return err
 }
 
 func (l Lease) renew(ctx context.Context, renewed func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, l.Term)
 	defer cancel()
-	n, err := New(l.Pool).leaseRenew(ctx, leaseRenewParams{Name: l.Name, Token: l.Token, Term: l.Term})
+	n, err := queries(l.Pool).leaseRenew(ctx, leaseRenewParams{Name: l.Name, Token: l.Token, Term: l.Term})
 	switch {
 	case err == nil && n == 0:
 		return ErrLeaseLost
@@ -113,6 +115,16 @@ func (l Lease) Try(ctx context.Context, work func(context.Context) error) error 
 }
 
 // NewLease returns a lease that is not yet taken, with a fresh token.
-func NewLease(pool *pgxpool.Pool, name, holder string, term time.Duration) Lease {
+func NewLease(pool *Pool, name, holder string, term time.Duration) Lease {
 	return Lease{Pool: pool, Name: name, Holder: holder, Term: term, Token: uuid.New()}
+}
+
+// LiveLeases returns those of the named leases that some process holds.
+func LiveLeases(ctx context.Context, db DB, names ...string) (map[string]bool, error) {
+	held, err := queries(db).leasesLive(ctx, names)
+	live := make(map[string]bool, len(held))
+	for _, name := range held {
+		live[name] = true
+	}
+	return live, failure.While("reading the leases", err)
 }

@@ -6,18 +6,20 @@ import (
 	"io/fs"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 
-	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/failure"
 )
 
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-//go:embed schema.sql
-var createSchema string
+//go:embed sql/create_schema.sql
+var createSchemaSQL string
+
+//go:embed sql/schema_version.sql
+var schemaVersionSQL string
 
 // SchemaVersion is the version that this build needs. Migrations are numbered from 1 with no gaps.
 func SchemaVersion() int {
@@ -25,14 +27,14 @@ func SchemaVersion() int {
 	return len(files)
 }
 
-// Migrate brings the schema up to date and returns how many migrations it applied. Hosts that call it at once take
-// turns.
-func Migrate(ctx context.Context, pool *pgxpool.Pool) (applied int, err error) {
+// Migrate brings the schema up to date and returns how many migrations it applied. Hosts that call it at once wait
+// for each other.
+func Migrate(ctx context.Context, pool *Pool) (applied int, err error) {
 	files, err := fs.Sub(migrations, "migrations")
 	if err != nil {
 		return 0, err
 	}
-	db := stdlib.OpenDBFromPool(pool)
+	db := stdlib.OpenDBFromPool(pool.conns)
 	defer db.Close()
 	provider, err := goose.NewProvider(goose.DialectPostgres, db, files, goose.WithTableName("nightjar.migrations"))
 	if err != nil {
@@ -41,12 +43,12 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool) (applied int, err error) {
 	// The lock sits in a transaction of its own, which works behind PgBouncer and ends if this process does. Unlike
 	// goose's locks it also covers creating the schema that goose's table lives in.
 	err = Tx(ctx, pool, Limits{}, func(lock pgx.Tx) error {
-		if err := New(lock).LockName(ctx, "migrate"); err != nil {
+		if err := Lock(ctx, lock, "migrate"); err != nil {
 			return err
 		}
-		exists, err := New(pool).schemaExists(ctx)
+		exists, err := queries(pool).schemaExists(ctx)
 		if err == nil && !exists {
-			_, err = pool.Exec(ctx, createSchema)
+			_, err = pool.Exec(ctx, createSchemaSQL)
 		}
 		if err != nil {
 			return err
@@ -56,7 +58,7 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool) (applied int, err error) {
 		return err
 	})
 	if Is(err, "42501") {
-		return 0, exit.Setting(URLSetting, "%w; `nightjar doctor` prints the GRANT that this role needs", err)
+		return 0, failure.InSetting(URLSetting, "%w; `nightjar doctor` prints the GRANT that this role needs", err)
 	} else if err != nil {
 		return 0, err
 	}
@@ -64,18 +66,22 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool) (applied int, err error) {
 }
 
 // CheckSchema refuses a database whose schema is older or newer than this build.
-func CheckSchema(ctx context.Context, pool *pgxpool.Pool) error {
+func CheckSchema(ctx context.Context, pool *Pool) error {
 	var version int
-	err := pool.QueryRow(ctx, "SELECT coalesce(max(version_id), 0) FROM nightjar.migrations").Scan(&version)
+	err := pool.QueryRow(ctx, schemaVersionSQL).Scan(&version)
 	switch want := SchemaVersion(); {
 	case err != nil && !Is(err, "42P01", "3F000"):
-		return err
+		return failure.While("reading the schema's version", err)
 	case version == 0:
-		return exit.BadUsage.Errorf("this database has no Nightjar schema yet; run `nightjar migrate`")
+		return failure.Setting.Errorf("this database has no Nightjar schema yet; run `nightjar migrate`")
 	case version < want:
-		return exit.BadUsage.Errorf("the schema is at version %d and this build needs %d; run `nightjar migrate`", version, want)
+		return failure.Setting.Errorf(
+			"the schema is at version %d and this build needs %d; run `nightjar migrate`", version, want,
+		)
 	case version > want:
-		return exit.BadUsage.Errorf("the schema is at version %d, newer than this build's %d; upgrade Nightjar on this host", version, want)
+		return failure.Setting.Errorf(
+			"the schema is at version %d, newer than this build's %d; upgrade Nightjar on this host", version, want,
+		)
 	}
 	return nil
 }

@@ -2,11 +2,11 @@ package postgres
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 // Limits bound how long a transaction can hold anyone up. Zero means no limit.
@@ -17,34 +17,40 @@ type Limits struct {
 	ReadOnly bool
 }
 
+//go:embed sql/begin.sql
+var beginSQL string
+
 // Tx runs work in a transaction that behaves alike on every server: times are UTC, values print in a form that reads
 // back exactly, rows hidden by row security are an error, and constraints are checked at once. Nightjar's schema is
 // taken off the search path, where a role named nightjar has it first: a user's "jobs" or "pages" must mean theirs.
-func Tx(ctx context.Context, pool *pgxpool.Pool, limits Limits, work func(pgx.Tx) error) error {
+func Tx(ctx context.Context, pool *Pool, limits Limits, work func(pgx.Tx) error) error {
 	mode := "READ COMMITTED"
 	if limits.ReadOnly {
 		mode = "REPEATABLE READ READ ONLY"
 	}
-	tx, err := pool.BeginTx(ctx, pgx.TxOptions{BeginQuery: fmt.Sprintf(`BEGIN ISOLATION LEVEL %s;
-		SET LOCAL TimeZone = UTC; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres;
-		SET LOCAL extra_float_digits = 3; SET LOCAL standard_conforming_strings = on; SET LOCAL row_security = off;
-		SET LOCAL jit = off; SET LOCAL cursor_tuple_fraction = 1; SET CONSTRAINTS ALL IMMEDIATE;
-		SET LOCAL lock_timeout = %d; SET LOCAL statement_timeout = %d;
-		SET LOCAL idle_in_transaction_session_timeout = %[4]d; SET LOCAL tcp_user_timeout = %[4]d;
-		SELECT set_config('search_path', array_to_string(ARRAY(
-			SELECT quote_ident(name) FROM unnest(current_schemas(false)) AS name WHERE name <> 'nightjar'), ', '), true)
-		WHERE 'nightjar' = ANY(current_schemas(false))`,
-		mode, limits.Lock.Milliseconds(), limits.Statement.Milliseconds(), limits.Silence.Milliseconds())})
+	begin := fmt.Sprintf(beginSQL,
+		mode, limits.Lock.Milliseconds(), limits.Statement.Milliseconds(), limits.Silence.Milliseconds())
+	conn, err := pool.conns.Acquire(ctx)
 	if err != nil {
-		return err
+		return classify(err)
+	}
+	defer conn.Release()
+	tx, err := conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: begin})
+	if err != nil {
+		return classify(err)
 	}
 	defer func() {
-		late, cancel := Afterwards(ctx)
+		late, cancel := Uncancelled(ctx)
 		defer cancel()
 		_ = tx.Rollback(late) // A failed rollback closes the connection, which rolls back too.
 	}()
-	if err = work(tx); err == nil {
+	err = work(tx)
+	if err == nil {
 		err = tx.Commit(ctx)
+	}
+	// Work may fail for reasons of its own, such as a file that ends early, which say nothing about the database.
+	if FromServer(err) || conn.Conn().IsClosed() {
+		err = classify(err)
 	}
 	return redact(err)
 }
@@ -62,13 +68,13 @@ func Trial(ctx context.Context, tx pgx.Tx, work func(pgx.Tx) error) error {
 	return workErr
 }
 
-// Afterwards returns a short context for tidying up, which works even when ctx has ended.
-func Afterwards(ctx context.Context) (context.Context, context.CancelFunc) {
+// Uncancelled returns a short context for tidying up, which works even when ctx has ended.
+func Uncancelled(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 }
 
 // Stream reads query in one snapshot, a chunk at a time, so that memory stays flat. After each chunk it calls flush,
-// which may use tx.
+// which may use tx, unless that is nil.
 func Stream(ctx context.Context, tx pgx.Tx, query string, args []any, chunk int,
 	row func(pgx.Rows) error, flush func() error,
 ) error {
@@ -76,25 +82,35 @@ func Stream(ctx context.Context, tx pgx.Tx, query string, args []any, chunk int,
 		return err
 	}
 	fetch := fmt.Sprintf("FETCH %d FROM nightjar_stream", chunk)
-	for read := chunk; read == chunk; {
-		// The same FETCH returns other columns for other queries, so its description must not be cached.
-		rows, err := tx.Query(ctx, fetch, pgx.QueryExecModeDescribeExec)
-		for read = 0; err == nil && rows.Next(); read++ {
-			err = row(rows)
-		}
-		rows.Close()
-		if err == nil {
-			err = rows.Err()
-		}
-		if err == nil && read > 0 {
+	for {
+		read, err := fetchChunk(ctx, tx, fetch, row)
+		if err == nil && read > 0 && flush != nil {
 			err = flush()
 		}
 		if err != nil {
 			return err
 		}
+		if read < chunk {
+			_, err := tx.Exec(ctx, "CLOSE nightjar_stream")
+			return err
+		}
 	}
-	_, err := tx.Exec(ctx, "CLOSE nightjar_stream")
-	return err
+}
+
+func fetchChunk(ctx context.Context, tx pgx.Tx, fetch string, row func(pgx.Rows) error) (read int, err error) {
+	// The same FETCH returns other columns for other queries, so its description must not be cached.
+	rows, err := tx.Query(ctx, fetch, pgx.QueryExecModeDescribeExec)
+	if err != nil {
+		return 0, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		read++
+		if err := row(rows); err != nil {
+			return read, err
+		}
+	}
+	return read, rows.Err()
 }
 
 // Columns returns the names of a query's columns, without running it.
@@ -109,4 +125,14 @@ func Columns(ctx context.Context, tx pgx.Tx, query string, args ...any) (map[str
 	}
 	rows.Close()
 	return names, rows.Err()
+}
+
+// Exhaust repeats a statement that changes a batch of rows until it changes none.
+func Exhaust(batch func() (int64, error)) error {
+	for {
+		changed, err := batch()
+		if changed == 0 || err != nil {
+			return err
+		}
+	}
 }

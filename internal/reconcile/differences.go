@@ -11,9 +11,11 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/reconcile/money"
+	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
@@ -54,54 +56,86 @@ type Filter struct {
 }
 
 // Differences yields the matching differences, oldest first, reading a few at a time.
-func Differences(ctx context.Context, db DBTX, f Filter) iter.Seq2[Difference, error] {
+func Differences(ctx context.Context, db postgres.DB, f Filter) iter.Seq2[Difference, error] {
 	return func(yield func(Difference, error) bool) {
-		p := differenceListParams{Status: string(f.Status), Job: f.Job, Account: f.Account, Date: string(f.Date), Most: 200}
-		for ; ; p.Most = 5000 {
-			rows, err := New(db).differenceList(ctx, p)
+		next := differenceListParams{Status: string(f.Status), Job: f.Job, Account: f.Account, Most: 200}
+		next.AnyRun = f.Date == ""
+		if f.Date != "" {
+			var err error
+			next.Runs, err = run.In(db).IDsOnDate(ctx, f.Date)
 			if err != nil {
 				yield(Difference{}, err)
 				return
 			}
-			for _, row := range rows {
-				if p.After = row.ID; !yield(row.difference(), nil) {
+		}
+		for {
+			batch, err := listDifferences(ctx, db, next)
+			if err != nil {
+				yield(Difference{}, failure.While("listing the differences", err))
+				return
+			}
+			for _, d := range batch {
+				if !yield(d, nil) {
 					return
 				}
 			}
-			if len(rows) < p.Most {
+			if len(batch) < next.Most {
 				return
 			}
+			next.After = batch[len(batch)-1].ID
+			next.Most = 5000
 		}
 	}
 }
 
-func (row differenceListRow) difference() Difference {
-	d := Difference{
-		ID: row.ID, Type: row.Type, Job: row.Job, Account: row.Account, Date: row.Date, Kind: row.Kind, Reference: row.Reference,
-		OccurredAt: row.OccurredAt.UTC(), ResolvedAt: row.ResolvedAt, ResolvedBy: row.ResolvedBy, Resolution: row.Resolution,
+func listDifferences(ctx context.Context, db postgres.DB, which differenceListParams) ([]Difference, error) {
+	rows, err := queries(db).differenceList(ctx, which)
+	if err != nil {
+		return nil, err
 	}
-	money := func(amount int64, code string) (string, string) {
-		return formatAmount(strconv.FormatInt(amount, 10), code), code
+	runs := make([]int64, len(rows))
+	for i, row := range rows {
+		runs[i] = row.RunID
+	}
+	dates, err := run.In(db).Dates(ctx, slices.Compact(runs))
+	batch := make([]Difference, len(rows))
+	for i, row := range rows {
+		batch[i] = row.difference(dates[row.RunID])
+	}
+	return batch, err
+}
+
+func (row differenceListRow) difference(date schedule.Date) Difference {
+	d := Difference{
+		ID: row.ID, Type: row.Type, Job: row.Job, Account: row.Account, Date: date,
+		Kind: row.Kind, Reference: row.Reference,
+		OccurredAt: row.OccurredAt.UTC(), ResolvedAt: row.ResolvedAt, ResolvedBy: row.ResolvedBy,
+		Resolution: row.Resolution,
+	}
+	written := func(amount int64, code string) (string, string) {
+		return money.Format(strconv.FormatInt(amount, 10), code), code
 	}
 	switch side(row.Side) {
 	case providerSide:
-		d.ProviderAmount, d.ProviderCurrency = money(row.Amount, row.Currency)
+		d.ProviderAmount, d.ProviderCurrency = written(row.Amount, row.Currency)
 	case internalSide:
-		d.InternalAmount, d.InternalCurrency = money(row.Amount, row.Currency)
+		d.InternalAmount, d.InternalCurrency = written(row.Amount, row.Currency)
 	}
 	if row.PartnerAmount != nil {
-		d.InternalAmount, d.InternalCurrency = money(*row.PartnerAmount, *row.PartnerCurrency)
+		d.InternalAmount, d.InternalCurrency = written(*row.PartnerAmount, *row.PartnerCurrency)
 	}
 	return d
 }
 
 // Resolve closes all of the differences or none, noting who did and why.
-func Resolve(ctx context.Context, pool *pgxpool.Pool, ids []int64, who, why string) error {
-	return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
-		resolved, err := New(tx).differenceResolve(ctx, differenceResolveParams{Ids: ids, Who: who, Why: why})
+func Resolve(ctx context.Context, pool *postgres.Pool, ids []int64, who, why string) error {
+	return postgres.Tx(ctx, pool, postgres.Limits{Silence: 10 * time.Second}, func(tx pgx.Tx) error {
+		resolved, err := queries(tx).differenceResolve(ctx, differenceResolveParams{Ids: ids, Who: who, Why: why})
 		for _, id := range ids {
 			if err == nil && !slices.Contains(resolved, id) {
-				return exit.BadUsage.Errorf("%d is not an unresolved difference, so none was resolved; `nightjar differences` lists them", id)
+				return failure.Usage.Errorf(
+					"%d is not an unresolved difference, so none was resolved; `nightjar differences` lists them", id,
+				)
 			}
 		}
 		return err
@@ -120,8 +154,10 @@ func WriteCSV(w io.Writer, differences iter.Seq2[Difference, error]) error {
 			return err
 		}
 		_ = out.Write([]string{
-			strconv.FormatInt(d.ID, 10), d.Type, d.Job, d.Account, string(d.Date), d.Kind, inert(d.Reference), d.ProviderAmount,
-			d.ProviderCurrency, d.InternalAmount, d.InternalCurrency, d.OccurredAt.Format(time.RFC3339), inert(d.ResolvedBy), inert(d.Resolution),
+			strconv.FormatInt(d.ID, 10), d.Type, d.Job, d.Account, string(d.Date), d.Kind, inert(d.Reference),
+			d.ProviderAmount,
+			d.ProviderCurrency, d.InternalAmount, d.InternalCurrency, d.OccurredAt.Format(time.RFC3339),
+			inert(d.ResolvedBy), inert(d.Resolution),
 		})
 	}
 	out.Flush()

@@ -6,9 +6,10 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/nightjar-run/nightjar/internal/delivery"
 	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/reconcile/money"
 	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
@@ -21,35 +22,55 @@ func (b *Bound) digestIfLast(ctx context.Context, tx pgx.Tx, date schedule.Date)
 	if !b.hasOperators() {
 		return nil
 	}
-	// Finalizers take turns from here to their commit, so the last of them sees all the others.
-	if err := postgres.New(tx).LockName(ctx, "job "+b.spec.Name); err != nil {
+	// Finalizers wait for each other from here to their commit, so the last of them sees all the others.
+	if err := run.LockJob(ctx, tx, b.spec.Name); err != nil {
 		return err
 	}
 	return b.digest(ctx, tx, date)
 }
 
-// SendDigests enqueues the digests that no finalizer has: those of a backfill, and of nights that did not finish.
-func (b *Bound) SendDigests(ctx context.Context) error {
-	dates, err := b.DigestsDue(ctx, b.pool)
+// SendDigests binds the job and enqueues the digests that are due.
+func (j *Job) SendDigests(ctx context.Context, pool *postgres.Pool) error {
+	b, err := j.bindTo(ctx, pool)
+	if err != nil {
+		return err
+	}
+	return b.sendDigests(ctx)
+}
+
+// sendDigests enqueues the digests that no finalizer has: those of a backfill, and of nights that did not finish.
+func (b *Bound) sendDigests(ctx context.Context) error {
+	dates, err := b.digestsDue(ctx, b.pool)
 	if err != nil || len(dates) == 0 {
 		return err
 	}
-	return b.locked(ctx, func(tx pgx.Tx) error {
+	return run.WithJobLock(ctx, b.pool, b.spec, func(tx pgx.Tx) error {
 		for _, date := range dates {
 			if err := b.digest(ctx, tx, date); err != nil {
 				return err
 			}
 		}
-		return run.New(tx).ReopenDeliveries(ctx)
+		return nil
 	})
 }
 
-// DigestsDue returns the recent dates whose digest can be written and has not been.
-func (j *Job) DigestsDue(ctx context.Context, db *pgxpool.Pool) (due []schedule.Date, err error) {
+// Unreported reports whether a digest can be written and has not been.
+func (j *Job) Unreported(ctx context.Context, pool *postgres.Pool) (bool, error) {
+	dates, err := j.digestsDue(ctx, pool)
+	return len(dates) > 0, err
+}
+
+// digestsDue returns the recent dates whose digest can be written and has not been.
+func (j *Job) digestsDue(ctx context.Context, db *postgres.Pool) (due []schedule.Date, err error) {
 	if !j.hasOperators() {
 		return nil, nil
 	}
-	dates, err := New(db).datesWithoutDigest(ctx, j.spec.Name)
+	dates, err := run.In(db).RecentDates(ctx, j.spec.Name)
+	if err != nil {
+		return nil, err
+	}
+	mailed, err := delivery.MailedDates(ctx, db, j.spec.Name, report.KindDigest, dates)
+	dates = slices.DeleteFunc(dates, func(date schedule.Date) bool { return slices.Contains(mailed, date) })
 	if err != nil || len(dates) == 0 {
 		return nil, err
 	}
@@ -58,7 +79,7 @@ func (j *Job) DigestsDue(ctx context.Context, db *pgxpool.Pool) (due []schedule.
 		return nil, err
 	}
 	for _, date := range dates {
-		runs, err := j.night(ctx, db, date, accounts)
+		runs, err := j.runsIfOver(ctx, db, date, accounts)
 		if err != nil {
 			return nil, err
 		} else if runs != nil {
@@ -68,21 +89,25 @@ func (j *Job) DigestsDue(ctx context.Context, db *pgxpool.Pool) (due []schedule.
 	return due, nil
 }
 
-// night returns a date's runs if the night is over: every account's run has ended or is held, or the deadline has
+// runsIfOver returns a date's runs if the night is over: every account's run has ended or is held, or the deadline has
 // passed. Otherwise it returns nil. If all are held there are no figures yet, so the one digest is saved for when they
 // are resumed. It also waits for later nights that are open, since they may bring the partners of records that the
 // digest would call differences.
-func (j *Job) night(ctx context.Context, db run.DBTX, date schedule.Date, accounts []string) ([]run.Run, error) {
-	runs, err := run.New(db).RunsOnDate(ctx, run.RunsOnDateParams{Job: j.spec.Name, Date: date})
+func (j *Job) runsIfOver(
+	ctx context.Context, db postgres.DB, date schedule.Date, accounts []string,
+) ([]run.Run, error) {
+	runs, err := run.In(db).OnDate(ctx, j.spec.Name, date)
 	if err != nil {
 		return nil, err
 	}
-	waiting, err := New(db).hasLaterOpenRun(ctx, hasLaterOpenRunParams{Job: j.spec.Name, Date: date})
+	unfinalized, err := run.In(db).Unfinalized(ctx, j.spec.Name)
 	if err != nil {
 		return nil, err
 	}
+	waiting := slices.ContainsFunc(unfinalized, func(r run.Run) bool { return r.State == run.Open && r.Date > date })
+	allHeld := !slices.ContainsFunc(runs, func(r run.Run) bool { return r.State != run.Held })
 	var due time.Time
-	waiting = waiting || len(withoutRun(accounts, runs)) > 0 || !slices.ContainsFunc(runs, func(r run.Run) bool { return r.State != run.Held })
+	waiting = waiting || len(withoutRun(accounts, runs)) > 0 || allHeld
 	for _, r := range runs {
 		waiting = waiting || r.State == run.Open
 		for _, start := range []time.Time{r.ScheduledAt, r.OpenedAt} {
@@ -91,7 +116,7 @@ func (j *Job) night(ctx context.Context, db run.DBTX, date schedule.Date, accoun
 			}
 		}
 	}
-	if now, err := postgres.New(db).Now(ctx); err != nil || waiting && now.Before(due) {
+	if now, err := postgres.Now(ctx, db); err != nil || waiting && now.Before(due) {
 		return nil, err
 	}
 	return runs, nil
@@ -99,26 +124,30 @@ func (j *Job) night(ctx context.Context, db run.DBTX, date schedule.Date, accoun
 
 // digest enqueues the date's one digest if the night is over.
 func (b *Bound) digest(ctx context.Context, tx pgx.Tx, date schedule.Date) error {
-	runs, err := b.night(ctx, tx, date, b.accounts)
+	runs, err := b.runsIfOver(ctx, tx, date, b.accounts)
 	if err != nil || len(runs) == 0 {
 		return err
 	}
 	d := &report.Digest{Unfinished: withoutRun(b.accounts, runs)}
 	d.Accounts = int64(len(runs) + len(d.Unfinished))
-	carrier, ids := runs[0], make([]int64, len(runs))
+	carrier := runs[0]
+	ids := make([]int64, len(runs))
 	for i, r := range runs {
-		if ids[i] = r.ID; r.Unfinalized() || r.State == run.Cancelled {
+		ids[i] = r.ID
+		if r.Unfinalized() || r.State == run.Cancelled {
 			d.Unfinished = append(d.Unfinished, r.Account)
 		}
 		// The digest counts among the reports of the run that was finalized last.
-		if d.Matched += r.Counts[run.Matched]; r.FinalizedAt != nil && (carrier.FinalizedAt == nil || r.FinalizedAt.After(*carrier.FinalizedAt)) {
+		d.Matched += r.Counts[run.Matched]
+		if r.FinalizedAt != nil && (carrier.FinalizedAt == nil || r.FinalizedAt.After(*carrier.FinalizedAt)) {
 			carrier = r
 		}
 	}
-	if d.Totals, err = Totals(ctx, tx, ids...); err != nil {
+	d.Totals, err = Totals(ctx, tx, ids...)
+	if err != nil {
 		return err
 	}
-	counts, err := New(tx).differenceCounts(ctx, b.spec.Name)
+	counts, err := queries(tx).differenceCounts(ctx, b.spec.Name)
 	if err != nil {
 		return err
 	}
@@ -126,20 +155,26 @@ func (b *Bound) digest(ctx context.Context, tx pgx.Tx, date schedule.Date) error
 		if c.Type == "" {
 			d.Waiting = c.Records
 		} else {
-			d.Open, d.ByType = d.Open+c.Records, append(d.ByType, report.Figure{Name: c.Type, Count: c.Records})
+			d.Open = d.Open + c.Records
+			d.ByType = append(d.ByType, report.Figure{Name: c.Type, Count: c.Records})
 		}
 	}
-	return b.mail.TellOperators(ctx, tx, carrier.ID, report.KindDigest, report.Data{Job: b.spec.Name, Date: date, Digest: d})
+	data := report.Data{Job: b.spec.Name, Date: date, Digest: d}
+	if err := b.mail.TellOperators(ctx, tx, carrier.ID, report.KindDigest, data); err != nil {
+		return err
+	}
+	return run.In(tx).Revisit(ctx, []int64{carrier.ID})
 }
 
 // Totals sums every provider record of the runs, by currency and kind.
-func Totals(ctx context.Context, db DBTX, runs ...int64) ([]report.Total, error) {
-	rows, err := New(db).totalsOf(ctx, runs)
+func Totals(ctx context.Context, db postgres.DB, runs ...int64) ([]report.Total, error) {
+	rows, err := queries(db).totalsOf(ctx, runs)
 	totals := make([]report.Total, len(rows))
 	for i, t := range rows {
 		totals[i] = report.Total{
 			Currency: t.Currency, Kind: t.Kind, Records: t.Records,
-			Gross: formatAmount(t.Gross, t.Currency), Fees: formatAmount(t.Fees, t.Currency), Net: formatAmount(t.Net, t.Currency),
+			Gross: money.Format(t.Gross, t.Currency), Fees: money.Format(t.Fees, t.Currency),
+			Net: money.Format(t.Net, t.Currency),
 		}
 	}
 	return totals, err

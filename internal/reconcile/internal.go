@@ -9,7 +9,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/reconcile/provider"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
 
@@ -31,62 +33,54 @@ func (j *Job) internalQuery(r run.Run) (query string, args []any) {
 
 // readInternal stages the application's side.
 func (b *Bound) readInternal(ctx context.Context, task *run.Task) error {
-	writing := b.limits(false)
+	writing := b.spec.ScanLimits()
 	writing.Silence = writing.Statement // It is idle for as long as the query takes to give a row.
 	return task.Commit(ctx, writing, func(tx pgx.Tx) (run.Result, error) {
-		return run.Result{}, stage(ctx, tx, task.Run, internalSide, func(each func(record) error) error {
+		return run.Result{}, stage(ctx, tx, task.Run, internalSide, func(each func(provider.Record) error) error {
 			return b.scanInternal(ctx, task.Run, each)
 		})
 	})
 }
 
 // scanInternal runs the user's query in a read-only snapshot, on a connection of its own.
-func (b *Bound) scanInternal(ctx context.Context, night run.Run, each func(record) error) error {
-	query, args := b.internalQuery(night)
-	at := "NULL"
+func (b *Bound) scanInternal(ctx context.Context, r run.Run, each func(provider.Record) error) error {
+	query, args := b.internalQuery(r)
+	timeColumn := "NULL"
 	if b.timed {
-		at = "occurred_at"
+		timeColumn = "occurred_at"
 	}
-	query = "SELECT reference::text, kind::text, amount::numeric::text, currency::text, " + at + "::timestamptz FROM (" + query + ") AS internal"
-	return postgres.Blame(b.spec.Setting("internal"), postgres.Tx(ctx, b.pool, b.limits(true), func(snapshot pgx.Tx) error {
-		var at pgtype.Timestamptz
-		targets, n := []any{nil, nil, nil, nil, &at}, 0
-		return postgres.Stream(ctx, snapshot, query, args, chunkSize, func(rows pgx.Rows) error {
-			n++
-			r, err := b.internalRecord(rows.RawValues())
-			if err != nil {
-				return faulty("%s: row %d: %w", b.spec.Setting("internal"), n, err)
-			}
-			if err := rows.Scan(targets...); err != nil {
-				return err
-			}
-			r.at = at.Time
-			return each(r)
-		}, func() error { return nil })
-	}))
+	query = "SELECT reference::text, kind::text, amount::numeric::text, currency::text, " +
+		timeColumn + "::timestamptz FROM (" + query + ") AS internal"
+
+	var at pgtype.Timestamptz
+	onlyTime := []any{nil, nil, nil, nil, &at}
+	rowNumber := 0
+	readRow := func(rows pgx.Rows) error {
+		rowNumber++
+		record, err := b.internalRecord(rows.RawValues())
+		if err != nil {
+			return failure.Hold.Errorf("%s: row %d: %w", b.spec.Setting("internal"), rowNumber, err)
+		}
+		if err := rows.Scan(onlyTime...); err != nil {
+			return err
+		}
+		record.At = at.Time
+		return each(record)
+	}
+	err := postgres.Tx(ctx, b.pool, b.spec.ReadLimits(), func(snapshot pgx.Tx) error {
+		return postgres.Stream(ctx, snapshot, query, args, chunkSize, readRow, nil)
+	})
+	return postgres.Blame(b.spec.Setting("internal"), err)
 }
 
-func (b *Bound) internalRecord(values [][]byte) (record, error) {
-	r := record{reference: strings.TrimSpace(string(values[0])), kind: parseKind(string(values[1]))}
+func (b *Bound) internalRecord(values [][]byte) (provider.Record, error) {
+	r := provider.Record{Reference: strings.TrimSpace(string(values[0])), Kind: provider.ParseKind(string(values[1]))}
 	switch {
-	case r.reference == "":
+	case r.Reference == "":
 		return r, errors.New("the reference is NULL or blank; leave such rows out, or give them one with coalesce")
-	case !r.kind.compared():
-		return r, errors.New("the kind is none of " + comparedKinds)
+	case !r.Kind.Compared():
+		return r, errors.New("the kind is none of " + provider.ComparedKinds)
 	}
-	err := b.readMoney(&r, string(values[2]), string(values[3]))
+	err := r.ReadMoney(string(values[2]), string(values[3]), b.Amounts)
 	return r, err
-}
-
-// readMoney sets a record's currency and amount from a plain number in the job's units, and checks the record.
-func (j *Job) readMoney(r *record, amount, code string) (err error) {
-	var digits int
-	if r.currency, digits, err = parseCurrency(code); err != nil {
-		return err
-	}
-	if r.amount, err = parsePlain(amount, j.Amounts, digits); err != nil {
-		return err
-	}
-	r.settled, r.gross = r.currency, r.amount
-	return r.check()
 }

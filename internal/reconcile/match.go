@@ -2,10 +2,12 @@ package reconcile
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
@@ -16,74 +18,22 @@ const (
 	countInternal run.Counter = "internal_records"
 )
 
-// match does a night's matching for the run $1 in one statement, and returns the number of the provider's records,
-// of the application's, and of pairs.
-//
-// A provider record counts once, also if an earlier night had it. Its content is part of its identity, so an id that
-// comes back with another amount shows up as a difference and is not dropped. Only the records whose ids hash alike
-// are compared for that, and their repeats are then subtracted. Records that agree cancel out, and what is left of
-// each group joins the differences. The grace $2 starts when the window closes, or a day after a record that lies
-// beyond it, as the last rows of an export may.
-const match = `
-	WITH run AS (SELECT id, job, account, window_end FROM nightjar.runs WHERE id = $1),
-	staged AS NOT MATERIALIZED (SELECT * FROM nightjar.records WHERE run_id = $1),
-	span AS (SELECT min(first_at) AS first_at, max(last_at) AS last_at FROM staged WHERE side = 'provider'),
-	chunks AS NOT MATERIALIZED (
-		SELECT e.* FROM nightjar.records e
-		WHERE e.job = (SELECT job FROM run) AND e.account = (SELECT account FROM run) AND e.side = 'provider'
-			AND e.last_at >= (SELECT first_at FROM span) AND e.first_at <= (SELECT last_at FROM span)
-			AND (e.run_id = $1 OR (SELECT o.finalized_at FROM nightjar.runs o WHERE o.id = e.run_id) IS NOT NULL)
-	), hashed AS NOT MATERIALIZED (
-		SELECT hashtextextended(unnest(ids COLLATE "C"), 0) AS hash FROM chunks
-	), suspects AS MATERIALIZED (
-		SELECT hash FROM (SELECT hash FROM hashed ORDER BY 1) sorted
-		WHERE (SELECT count(DISTINCT hash) < count(*) FROM hashed) -- Most nights have none, and this tells it soonest.
-		GROUP BY 1 HAVING count(*) > 1
-	), read AS NOT MATERIALIZED (
-		SELECT run_id, unnest(ids COLLATE "C") AS id, unnest(keys COLLATE "C") AS key, unnest(amounts) AS amount,
-			unnest(lines COLLATE "C") AS line, unnest(gross) AS gross, unnest(fees) AS fee
-		FROM chunks
-	), repeats AS MATERIALIZED (
-		SELECT * FROM (
-			SELECT *, row_number() OVER (PARTITION BY id, key, amount, line, gross ORDER BY run_id = $1) AS nth FROM read
-			WHERE hashtextextended(id, 0) IN (SELECT hash FROM suspects) AND EXISTS (SELECT FROM suspects)) numbered
-		WHERE nth > 1 AND run_id = $1
-	), totals AS MATERIALIZED (
-		SELECT line, sum(n) AS records, sum(gross) AS gross, sum(fee) AS fees
-		FROM (SELECT unnest(lines COLLATE "C") AS line, 1 AS n, unnest(gross) AS gross, unnest(fees) AS fee FROM staged WHERE side = 'provider'
-		      UNION ALL SELECT line, -1, -gross, -fee FROM repeats) counted
-		GROUP BY line HAVING sum(n) > 0
-	), totalled AS (
-		INSERT INTO nightjar.totals (run_id, currency, kind, records, gross, fees)
-		SELECT $1, left(line, 3), substr(line, 5), records, gross, fees FROM totals
-	), uneven AS MATERIALIZED (
-		SELECT amount, key, sum(sign) AS surplus, sum(n) AS records, max(at) AS at
-		FROM (SELECT unnest(amounts) AS amount, unnest(keys COLLATE "C") AS key, sign, 1 AS n, unnest(times) AS at
-		      FROM (SELECT *, CASE side WHEN 'provider' THEN 1 ELSE -1 END AS sign FROM staged OFFSET 0) signed
-		      UNION ALL SELECT amount, key, -1, -1, NULL FROM repeats) sides
-		GROUP BY amount, key HAVING sum(sign) <> 0
-	), waiting AS (
-		INSERT INTO nightjar.differences (run_id, job, account, side, kind, currency, reference, amount, occurred_at, repeated, grace_ends)
-		SELECT run.id, run.job, run.account, CASE WHEN surplus > 0 THEN 'provider' ELSE 'internal' END,
-			split_part(key, ' ', 1), split_part(key, ' ', 2), substr(key, strpos(key, ' ') + 5), amount, at, records > abs(surplus),
-			CASE WHEN at >= run.window_end THEN least(at + interval '1 day', now()) ELSE run.window_end END + $2::interval
-		FROM run, (SELECT *, generate_series(1, abs(surplus)) FROM uneven WHERE key <> '' ORDER BY at, key) each
-	)
-	SELECT p.records, i.records, (p.records + i.records - (SELECT coalesce(sum(abs(surplus)), 0)::bigint FROM uneven)) / 2
-	FROM (SELECT coalesce(sum(records), 0)::bigint AS records FROM totals) p,
-		(SELECT coalesce(sum(cardinality(amounts)), 0)::bigint AS records FROM staged WHERE side = 'internal') i`
+//go:embed sql/match.sql
+var matchSQL string
 
 // finalize matches what the pages staged. A cancelled run has read only part of a day, so it matches nothing.
 func (b *Bound) finalize(ctx context.Context, task *run.Task) error {
-	return task.Commit(ctx, b.limits(false), func(tx pgx.Tx) (run.Result, error) {
+	return task.Commit(ctx, b.spec.ScanLimits(), func(tx pgx.Tx) (run.Result, error) {
 		r, counts := task.Run, run.Counts{}
 		if !r.Cancelling {
 			var err error
-			if counts, err = b.match(ctx, tx, r); err != nil {
+			counts, err = b.match(ctx, tx, r)
+			if err != nil {
 				return run.Result{}, err
 			}
 		}
-		if err := New(tx).recordsDelete(ctx, recordsDeleteParams{RunID: r.ID, ProviderToo: r.Cancelling}); err != nil {
+		err := queries(tx).recordsDelete(ctx, recordsDeleteParams{RunID: r.ID, ProviderToo: r.Cancelling})
+		if err != nil {
 			return run.Result{}, err
 		}
 		return run.Result{Counts: counts, Then: func() error { return b.digestIfLast(ctx, tx, r.Date) }}, nil
@@ -91,7 +41,7 @@ func (b *Bound) finalize(ctx context.Context, task *run.Task) error {
 }
 
 func (b *Bound) match(ctx context.Context, tx pgx.Tx, r run.Run) (run.Counts, error) {
-	if err := postgres.New(tx).LockName(ctx, fmt.Sprintf("match %s %s", r.Job, r.Account)); err != nil {
+	if err := postgres.Lock(ctx, tx, fmt.Sprintf("match %s %s", r.Job, r.Account)); err != nil {
 		return nil, err
 	}
 	// The planner takes every array for ten rows and knows nothing of the differences just added. Its nested loops
@@ -99,15 +49,21 @@ func (b *Bound) match(ctx context.Context, tx pgx.Tx, r run.Run) (run.Counts, er
 	if _, err := tx.Exec(ctx, "SET LOCAL work_mem = '96MB'; SET LOCAL enable_nestloop = off"); err != nil {
 		return nil, err
 	}
-	var provider, internal, matched int64
-	if err := tx.QueryRow(ctx, match, r.ID, b.Grace.Duration).Scan(&provider, &internal, &matched); err != nil {
-		return nil, err
-	}
-	late, err := New(tx).differencesClear(ctx, differencesClearParams{Job: r.Job, Account: r.Account})
+	finalized, err := run.In(tx).FinalizedIDs(ctx, r.Job, r.Account)
 	if err != nil {
 		return nil, err
 	}
-	if err := New(tx).differencesClassify(ctx, differencesClassifyParams{Job: r.Job, Account: r.Account}); err != nil {
+	var provider, internal, matched int64
+	counts := tx.QueryRow(ctx, matchSQL, r.ID, b.Grace.Duration, r.Job, r.Account, r.WindowEnd, finalized)
+	if err := counts.Scan(&provider, &internal, &matched); err != nil {
+		return nil, failure.While("matching the records", err)
+	}
+	late, err := queries(tx).differencesClear(ctx, differencesClearParams{Job: r.Job, Account: r.Account})
+	if err != nil {
+		return nil, err
+	}
+	err = queries(tx).differencesClassify(ctx, differencesClassifyParams{Job: r.Job, Account: r.Account})
+	if err != nil {
 		return nil, err
 	}
 	_, err = tx.Exec(ctx, "SET LOCAL enable_nestloop = on")

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/errgroup"
 
-	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
@@ -24,21 +25,24 @@ const maxBackfill = 1000
 
 // Unopened returns the scheduled time of the latest night if it is due by now and has no run. A job that has never run
 // is not due until its first occurrence after it was seen.
-func (j *Job) Unopened(ctx context.Context, db *pgxpool.Pool, now time.Time) (scheduled time.Time, err error) {
-	q, latest := run.New(db), j.Latest(now)
-	newest, err := q.RunNewest(ctx, j.spec.Name)
+func (j *Job) Unopened(ctx context.Context, db *postgres.Pool, now time.Time) (scheduled time.Time, err error) {
+	store := run.In(db)
+	latest := j.Latest(now)
+	newest, err := store.Newest(ctx, j.spec.Name)
 	if err != nil {
 		return time.Time{}, err
 	}
-	if len(newest) == 0 {
-		if job, err := q.JobStatus(ctx, j.spec.Name); err != nil || j.Next(job.FirstSeenAt) > latest {
+	if newest == nil {
+		job, err := store.Job(ctx, j.spec.Name)
+		if err != nil || j.Next(job.FirstSeenAt) > latest {
 			return time.Time{}, err
 		}
 		return j.At(latest), nil
-	} else if newest[0].Date >= latest {
+	}
+	if newest.Date >= latest {
 		return time.Time{}, nil
 	}
-	runs, err := q.RunsOnDate(ctx, run.RunsOnDateParams{Job: j.spec.Name, Date: latest.Add(-1)})
+	runs, err := store.OnDate(ctx, j.spec.Name, latest.Add(-1))
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -57,18 +61,56 @@ func withoutRun(accounts []string, runs []run.Run) []string {
 	return slices.DeleteFunc(slices.Clone(accounts), func(account string) bool { return have[account] })
 }
 
-// Selection is which runs a command means. With no dates it means the latest night and any that were missed.
-type Selection struct {
-	From, To schedule.Date
-	Account  string
+// AccountsAtOnce is how many accounts one process works at a time.
+const AccountsAtOnce = 4
+
+// Launch works the runs that the request means, several accounts at a time, and then writes the digests that are due.
+// With no dates the request means the latest day and any that were missed.
+func (b *Bound) Launch(ctx context.Context, runner run.Runner, request run.Request, now time.Time) ([]string, error) {
+	runs, err := b.open(ctx, request, now)
+	if err != nil {
+		return nil, err
+	}
+	var keys []string
+	byAccount := map[string][]run.Run{}
+	for _, r := range runs {
+		keys = append(keys, r.Key)
+		byAccount[r.Account] = append(byAccount[r.Account], r)
+	}
+	var errs failure.Gravest
+	var accounts errgroup.Group
+	accounts.SetLimit(AccountsAtOnce)
+	for _, account := range slices.Sorted(maps.Keys(byAccount)) {
+		accounts.Go(func() error {
+			b.workAccount(ctx, runner, byAccount[account], &errs)
+			return nil
+		})
+	}
+	_ = accounts.Wait() // Their errors are in errs.
+	if ctx.Err() == nil {
+		errs.Add(b.sendDigests(ctx))
+	}
+	return keys, errs.Err()
 }
 
-// Open creates the selected runs that are missing, and returns those that are not finalized, oldest first.
-func (b *Bound) Open(ctx context.Context, s Selection, now time.Time) ([]run.Run, error) {
+// workAccount works one account's runs from the oldest, unless another runner has that account.
+func (b *Bound) workAccount(ctx context.Context, runner run.Runner, runs []run.Run, errs *failure.Gravest) {
+	for _, r := range runs {
+		_, err := runner.Work(ctx, b, r)
+		if errors.Is(err, run.ErrClaimed) {
+			return
+		}
+		errs.Add(err)
+	}
+}
+
+// open creates the requested runs that are missing, and returns those that are not finalized, oldest first.
+func (b *Bound) open(ctx context.Context, s run.Request, now time.Time) ([]run.Run, error) {
 	accounts := b.accounts
 	if s.Account != "" {
-		if accounts = []string{s.Account}; !slices.Contains(b.accounts, s.Account) {
-			return nil, exit.Setting("--account", "%s has no account %q", b.spec.Name, s.Account)
+		accounts = []string{s.Account}
+		if !slices.Contains(b.accounts, s.Account) {
+			return nil, failure.InArgument("--account", "%s has no account %q", b.spec.Name, s.Account)
 		}
 	}
 	wanted, err := b.wanted(ctx, s, accounts, now)
@@ -76,7 +118,7 @@ func (b *Bound) Open(ctx context.Context, s Selection, now time.Time) ([]run.Run
 		return nil, err
 	}
 	for some := range slices.Chunk(wanted, 200) {
-		err := b.locked(ctx, func(tx pgx.Tx) error {
+		err := run.WithJobLock(ctx, b.pool, b.spec, func(tx pgx.Tx) error {
 			for _, w := range some {
 				m := run.Manifest{Date: w.Date, Account: w.Account, ScheduledAt: b.At(b.OnOrAfter(w.Date.Add(1)))}
 				m.WindowStart, m.WindowEnd = b.Zone.Day(w.Date)
@@ -90,7 +132,7 @@ func (b *Bound) Open(ctx context.Context, s Selection, now time.Time) ([]run.Run
 			return nil, err
 		}
 	}
-	runs, err := run.New(b.pool).RunsUnfinalized(ctx, b.spec.Name)
+	runs, err := run.In(b.pool).Unfinalized(ctx, b.spec.Name)
 	return slices.DeleteFunc(runs, func(r run.Run) bool {
 		return s.Account != "" && r.Account != s.Account || s.From != "" && (r.Date < s.From || r.Date > s.To)
 	}), err
@@ -99,9 +141,9 @@ func (b *Bound) Open(ctx context.Context, s Selection, now time.Time) ([]run.Run
 // openDay creates a day's run unless the day has one. The window starts where the account's previous one ended, so
 // that a change of time zone neither skips an hour nor reads one twice.
 func (b *Bound) openDay(ctx context.Context, tx pgx.Tx, m run.Manifest) error {
-	near, err := run.New(tx).RunsOverlapping(ctx, run.RunsOverlappingParams{
-		Job: b.spec.Name, Account: m.Account, WindowStart: m.WindowStart.Add(-schedule.Day), WindowEnd: m.WindowEnd.Add(schedule.Day),
-	})
+	dayBefore := m.WindowStart.Add(-schedule.Day)
+	dayAfter := m.WindowEnd.Add(schedule.Day)
+	near, err := run.In(tx).Overlapping(ctx, b.spec.Name, m.Account, dayBefore, dayAfter)
 	if err != nil {
 		return err
 	}
@@ -122,88 +164,102 @@ func (b *Bound) openDay(ctx context.Context, tx pgx.Tx, m run.Manifest) error {
 	return err
 }
 
-func (b *Bound) wanted(ctx context.Context, s Selection, accounts []string, now time.Time) ([]datesMissedRow, error) {
+// missed returns the days up to the latest that have no run.
+func (b *Bound) missed(ctx context.Context, accounts []string, now time.Time) ([]run.AccountDate, error) {
+	store := run.In(b.pool)
+	job, err := store.Job(ctx, b.spec.Name)
+	if err != nil {
+		return nil, err
+	}
+	newest, err := store.Newest(ctx, b.spec.Name)
+	if err != nil {
+		return nil, err
+	}
+	// An occurrence covers every day since the one before, so a weekday schedule leaves no weekend out.
+	latest := b.Latest(now)
+	seen := b.Latest(job.FirstSeenAt)
+	fresh := min(b.Previous(latest), seen)
+	if newest != nil {
+		fresh = min(b.Previous(latest), newest.Date.Add(1))
+	}
+	return store.Missed(ctx, run.MissedQuery{
+		Job: b.spec.Name, Accounts: accounts, Seen: seen, Fresh: fresh, Latest: latest.Add(-1),
+	})
+}
+
+// wanted returns the days that a request means.
+func (b *Bound) wanted(
+	ctx context.Context, s run.Request, accounts []string, now time.Time,
+) ([]run.AccountDate, error) {
 	if s.From == "" {
-		job, err := run.New(b.pool).JobStatus(ctx, b.spec.Name)
-		if err != nil {
-			return nil, err
-		}
-		newest, err := run.New(b.pool).RunNewest(ctx, b.spec.Name)
-		if err != nil {
-			return nil, err
-		}
-		// An occurrence covers every day since the one before, so a weekday schedule leaves no weekend out.
-		latest := b.Latest(now)
-		fresh := min(b.Previous(latest), b.Latest(job.FirstSeenAt))
-		if len(newest) > 0 {
-			fresh = min(b.Previous(latest), newest[0].Date.Add(1))
-		}
-		return New(b.pool).datesMissed(ctx, datesMissedParams{
-			Job: b.spec.Name, Accounts: accounts, Seen: b.Latest(job.FirstSeenAt), Fresh: fresh, Latest: latest.Add(-1),
-		})
+		return b.missed(ctx, accounts, now)
 	}
 	if _, end := b.Zone.Day(s.To); end.After(now) {
-		return nil, exit.Setting("--date", "the window of %s has not closed; it ends at %s", s.To, end.Format(time.RFC3339))
+		return nil, failure.InArgument(
+			"--date", "the window of %s has not closed; it ends at %s", s.To, end.Format(time.RFC3339),
+		)
 	}
 	if s.To < s.From || s.From.Add(maxBackfill) <= s.To {
-		return nil, exit.Setting("--from", "must not be after --to, nor %d days or more before it", maxBackfill)
+		return nil, failure.InArgument("--from", "must not be after --to, nor %d days or more before it", maxBackfill)
 	}
-	var wanted []datesMissedRow
+	var wanted []run.AccountDate
 	for date := s.From; date <= s.To; date = date.Add(1) {
 		for _, account := range accounts {
-			wanted = append(wanted, datesMissedRow{Account: account, Date: date})
+			wanted = append(wanted, run.AccountDate{Account: account, Date: date})
 		}
 	}
 	return wanted, nil
 }
 
-func (b *Bound) locked(ctx context.Context, work func(pgx.Tx) error) error {
-	return postgres.Tx(ctx, b.pool, b.limits(false), func(tx pgx.Tx) error {
-		if err := postgres.New(tx).LockName(ctx, "job "+b.spec.Name); err != nil {
-			return err
-		}
-		return work(tx)
-	})
-}
-
 // Put creates the run that a client describes, or finds it if it exists just so.
-func (b *Bound) Put(ctx context.Context, m run.Manifest) (r run.Run, created bool, err error) {
-	now, err := postgres.New(b.pool).Now(ctx)
+func (j *Job) Put(ctx context.Context, pool *postgres.Pool, m run.Manifest) (r run.Run, created bool, err error) {
+	b, err := j.bindTo(ctx, pool)
 	if err != nil {
 		return r, false, err
 	}
-	m.WindowStart, m.WindowEnd = m.WindowStart.Truncate(time.Microsecond), m.WindowEnd.Truncate(time.Microsecond)
-	m.Date, m.ScheduledAt = b.Zone.Date(m.WindowStart), now
-	err = b.locked(ctx, func(tx pgx.Tx) error {
-		q := run.New(tx)
-		if r, err = q.RunByKey(ctx, m.Key); err == nil {
-			if r.Job == b.spec.Name && r.Account == m.Account && r.SchemaVersion == m.SchemaVersion &&
-				r.WindowStart.Equal(m.WindowStart) && r.WindowEnd.Equal(m.WindowEnd) {
-				return nil
-			}
+	now, err := postgres.Now(ctx, pool)
+	if err != nil {
+		return r, false, err
+	}
+	m.WindowStart = m.WindowStart.Truncate(time.Microsecond)
+	m.WindowEnd = m.WindowEnd.Truncate(time.Microsecond)
+	m.Date = b.Zone.Date(m.WindowStart)
+	m.ScheduledAt = now
+	err = run.WithJobLock(ctx, pool, j.spec, func(tx pgx.Tx) (err error) {
+		r, err = run.In(tx).Find(ctx, m.Key)
+		if err == nil && !b.describes(m, r) {
 			return fmt.Errorf("%w: this key names a run with another account, window or schema_version", ErrConflict)
-		} else if !errors.Is(err, pgx.ErrNoRows) {
+		}
+		if !failure.Is(err, failure.NotFound) {
 			return err
 		}
-		switch {
-		case !slices.Contains(b.accounts, m.Account):
-			return exit.Setting("account_id", "is not among the accounts of %s", b.spec.Name)
-		case m.WindowStart.Year() < 1970 || !m.WindowStart.Before(m.WindowEnd):
-			return exit.Setting("window_start", "must be given, and be before window_end")
-		case m.WindowEnd.After(now):
-			return exit.Setting("window_end", "the window has not closed")
-		}
-		others, err := q.RunsOverlapping(ctx, run.RunsOverlappingParams{
-			Job: b.spec.Name, Account: m.Account, WindowStart: m.WindowStart, WindowEnd: m.WindowEnd,
-		})
-		if err != nil {
+		if err := b.checkManifest(ctx, tx, m, now); err != nil {
 			return err
-		} else if len(others) > 0 {
-			return fmt.Errorf("%w: the run %s covers some or all of this window", ErrConflict, others[0].Key)
 		}
-		r, err = run.Create(ctx, tx, b.spec, m, run.Open)
 		created = true
+		r, err = run.Create(ctx, tx, b.spec, m, run.Open)
 		return err
 	})
 	return r, created, err
+}
+
+func (b *Bound) describes(m run.Manifest, r run.Run) bool {
+	sameWindow := r.WindowStart.Equal(m.WindowStart) && r.WindowEnd.Equal(m.WindowEnd)
+	return sameWindow && r.Job == b.spec.Name && r.Account == m.Account && r.SchemaVersion == m.SchemaVersion
+}
+
+func (b *Bound) checkManifest(ctx context.Context, tx pgx.Tx, m run.Manifest, now time.Time) error {
+	switch {
+	case !slices.Contains(b.accounts, m.Account):
+		return failure.InArgument("account_id", "is not among the accounts of %s", b.spec.Name)
+	case m.WindowStart.Year() < 1970 || !m.WindowStart.Before(m.WindowEnd):
+		return failure.InArgument("window_start", "must be given, and be before window_end")
+	case m.WindowEnd.After(now):
+		return failure.InArgument("window_end", "the window has not closed")
+	}
+	others, err := run.In(tx).Overlapping(ctx, b.spec.Name, m.Account, m.WindowStart, m.WindowEnd)
+	if err == nil && len(others) > 0 {
+		return fmt.Errorf("%w: the run %s covers some or all of this window", ErrConflict, others[0].Key)
+	}
+	return err
 }

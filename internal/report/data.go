@@ -48,14 +48,17 @@ var spaces = strings.NewReplacer("_", " ", "-", " ")
 
 func (d *Data) derive() {
 	first, size := utf8.DecodeRuneInString(d.Job)
-	d.Title, d.Day = string(unicode.ToUpper(first))+spaces.Replace(d.Job[size:]), d.Date.Time().Format("2 January 2006")
-	if d.Headline = Count(d.Removed, "item") + " " + d.Verb; d.Removed == 0 && d.Expiring > 0 {
+	d.Title = string(unicode.ToUpper(first)) + spaces.Replace(d.Job[size:])
+	d.Day = d.Date.Time().Format("2 January 2006")
+	d.Headline = Count(d.Removed, "item") + " " + d.Verb
+	if d.Removed == 0 && d.Expiring > 0 {
 		d.Headline = Count(d.Expiring, "item") + " expiring soon"
 	}
 	if d.Removed == 0 && d.Stranded > 0 {
 		d.Headline = Count(d.Stranded, "item") + " shut down"
 	}
-	d.More, d.ExpiringMore = d.Removed-int64(len(d.Labels)), d.Expiring-int64(len(d.ExpiringLabels))
+	d.More = d.Removed - int64(len(d.Labels))
+	d.ExpiringMore = d.Expiring - int64(len(d.ExpiringLabels))
 }
 
 // Summary is what operators hear of a cleanup.

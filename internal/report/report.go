@@ -11,7 +11,7 @@ import (
 	"text/template"
 	"time"
 
-	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
@@ -55,7 +55,8 @@ func (t Template) Or(builtIn Template) Template {
 		t.Subject = builtIn.Subject
 	}
 	if t.Text == "" {
-		if t.Text = builtIn.Text; t.HTML == "" {
+		t.Text = builtIn.Text
+		if t.HTML == "" {
 			t.HTML = builtIn.HTML
 		}
 	}
@@ -95,7 +96,8 @@ var funcs = template.FuncMap{
 		return list("  - ", labels, "\n", func(label string) string { return label })
 	},
 	"htmlList": func(labels []string) htmltemplate.HTML {
-		return htmltemplate.HTML(list("<li>", labels, "</li>\n", html.EscapeString)) //nolint:gosec // Each label is escaped.
+		//nolint:gosec // Each label is escaped.
+		return htmltemplate.HTML(list("<li>", labels, "</li>\n", html.EscapeString))
 	},
 }
 
@@ -129,10 +131,12 @@ func Span(d time.Duration) string {
 // Compile parses t.
 func Compile(t Template) (r *Renderer, err error) {
 	r = new(Renderer)
-	if r.subject, err = template.New("subject").Funcs(funcs).Parse(t.Subject); err != nil {
+	r.subject, err = template.New("subject").Funcs(funcs).Parse(t.Subject)
+	if err != nil {
 		return nil, err
 	}
-	if r.text, err = template.New("text").Funcs(funcs).Parse(t.Text); err != nil {
+	r.text, err = template.New("text").Funcs(funcs).Parse(t.Text)
+	if err != nil {
 		return nil, err
 	}
 	if t.HTML != "" {
@@ -160,7 +164,10 @@ func (r *Renderer) Render(data *Data, m *mail.Message) error {
 		}
 	}
 	all := b.String()
-	m.Subject, m.Text, m.HTML, m.Data = all[:textAt], all[textAt:htmlAt], all[htmlAt:], data
+	m.Subject = all[:textAt]
+	m.Text = all[textAt:htmlAt]
+	m.HTML = all[htmlAt:]
+	m.Data = data
 	return nil
 }
 
@@ -170,8 +177,12 @@ func Check(setting string, t Template) error {
 	one := empty
 	one.Removed, one.Labels = 1, []string{"label"}
 	full := one
-	full.Name, full.Removed, full.Kept = "Name", MaxLabels+1, 1
-	full.Expiring, full.ExpiringLabels, full.Within = MaxLabels+1, one.Labels, "3 days"
+	full.Name = "Name"
+	full.Removed = MaxLabels + 1
+	full.Kept = 1
+	full.Expiring = MaxLabels + 1
+	full.ExpiringLabels = one.Labels
+	full.Within = "3 days"
 	full.Stranded, full.StrandedLabels = 1, one.Labels
 	r, err := Compile(t)
 	for _, data := range []*Data{&empty, &one, &full} {
@@ -180,7 +191,7 @@ func Check(setting string, t Template) error {
 		}
 	}
 	if err != nil {
-		return exit.Setting(setting, "%w; docs/cleanup.md lists the fields", err)
+		return failure.InSetting(setting, "%w; docs/cleanup.md lists the fields", err)
 	}
 	return nil
 }

@@ -6,15 +6,15 @@ package retention
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/nightjar-run/nightjar/internal/delivery"
-	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile"
 	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
@@ -39,7 +39,8 @@ type Size struct{ Bytes uint64 }
 
 // UnmarshalText parses a size.
 func (s *Size) UnmarshalText(text []byte) (err error) {
-	if s.Bytes, err = humanize.ParseBytes(string(text)); err != nil {
+	s.Bytes, err = humanize.ParseBytes(string(text))
+	if err != nil {
 		return fmt.Errorf(`%q is not a size; write it as "500MB" or "2GB"`, text)
 	}
 	return nil
@@ -57,14 +58,16 @@ func DefaultConfig() Config {
 // Validate names the first setting that is wrong.
 func (c Config) Validate() error {
 	if c.Detail.Keep.Duration > c.Outcomes.Keep.Duration || c.Outcomes.Keep.Duration > c.Evidence.Keep.Duration {
-		return exit.Setting("retention", "detail must not be kept longer than outcomes, nor outcomes longer than evidence")
+		return failure.InSetting(
+			"retention", "detail must not be kept longer than outcomes, nor outcomes longer than evidence",
+		)
 	}
 	return nil
 }
 
 // Prune removes whatever has outlived its tier.
-func (c Config) Prune(ctx context.Context, pool *pgxpool.Pool) error {
-	runs, evidence := run.New(pool), reconcile.New(pool)
+func (c Config) Prune(ctx context.Context, pool *postgres.Pool) error {
+	runs := run.In(pool)
 	tiers := []struct {
 		keep  time.Duration
 		prune func(runID int64) error
@@ -74,15 +77,13 @@ func (c Config) Prune(ctx context.Context, pool *pgxpool.Pool) error {
 			if err := delivery.PruneOutcomes(ctx, pool, id); err != nil {
 				return err
 			}
-			return exhaust(func() (int64, error) { return runs.PrunePages(ctx, id) })
+			return runs.PrunePages(ctx, id)
 		}},
-		{c.Evidence.Keep.Duration, func(id int64) error {
-			return exhaust(func() (int64, error) { return evidence.PruneRecords(ctx, id) })
-		}},
+		{c.Evidence.Keep.Duration, func(id int64) error { return reconcile.PruneRecords(ctx, pool, id) }},
 	}
 	for i, tier := range tiers {
 		level := int16(i + 1)
-		ids, err := runs.RunsToPrune(ctx, run.RunsToPruneParams{Tier: level, Age: tier.keep})
+		ids, err := runs.ToPrune(ctx, level, tier.keep)
 		if err != nil {
 			return err
 		}
@@ -90,26 +91,18 @@ func (c Config) Prune(ctx context.Context, pool *pgxpool.Pool) error {
 			if err := tier.prune(id); err != nil {
 				return err
 			}
-			if err := runs.MarkPruned(ctx, run.MarkPrunedParams{ID: id, Tier: level}); err != nil {
+			if err := runs.MarkPruned(ctx, id, level); err != nil {
 				return err
 			}
 		}
 	}
-	return exhaust(func() (int64, error) { return evidence.PruneDifferences(ctx, c.Evidence.Keep.Duration) })
-}
-
-func exhaust(batch func() (int64, error)) error {
-	for {
-		if n, err := batch(); n == 0 || err != nil {
-			return err
-		}
-	}
+	return reconcile.PruneDifferences(ctx, pool, c.Evidence.Keep.Duration)
 }
 
 // Usage is the room that each tier takes, and how long pages have been taking.
 type Usage struct {
-	Tiers []TierUsage   `json:"tiers"`
-	Pages []PageLatency `json:"pages"`
+	Tiers []TierUsage       `json:"tiers"`
+	Pages []run.PageLatency `json:"pages"`
 }
 
 // TierUsage counts a tier's tables with their indexes and any room that awaits reuse.
@@ -120,38 +113,17 @@ type TierUsage struct {
 	Budget      uint64  `json:"budget"`
 }
 
-// PageLatency is the seconds that one kind of a job's pages took, over the last week.
-type PageLatency struct {
-	Job   string  `json:"job"`
-	Kind  string  `json:"kind"`
-	Pages int64   `json:"pages"`
-	P50   float64 `json:"p50"`
-	P95   float64 `json:"p95"`
-	P99   float64 `json:"p99"`
-	Max   float64 `json:"max"`
-}
+//go:embed sql/tier_sizes.sql
+var tierSizesSQL string
 
 // Usage measures the tiers. Every table of the schema is in one of them.
-func (c Config) Usage(ctx context.Context, pool *pgxpool.Pool) (u Usage, err error) {
+func (c Config) Usage(ctx context.Context, pool *postgres.Pool) (u Usage, err error) {
 	usage := func(name string, t Tier) TierUsage { return TierUsage{name, t.Keep.Seconds(), 0, t.Budget.Bytes} }
 	u.Tiers = []TierUsage{usage("detail", c.Detail), usage("outcomes", c.Outcomes), usage("evidence", c.Evidence)}
-	err = pool.QueryRow(ctx, `
-		SELECT sum(bytes) FILTER (WHERE tier = 1), sum(bytes) FILTER (WHERE tier = 2), sum(bytes) FILTER (WHERE tier = 3)
-		FROM (SELECT pg_total_relation_size(oid) AS bytes, CASE
-		          WHEN relname IN ('reports', 'attempts', 'recipients', 'page_results', 'outbox') THEN 1
-		          WHEN relname IN ('records', 'totals', 'differences') THEN 3 ELSE 2 END AS tier
-		      FROM pg_class WHERE relnamespace = 'nightjar'::regnamespace AND relkind = 'r') tables`).
-		Scan(&u.Tiers[0].Bytes, &u.Tiers[1].Bytes, &u.Tiers[2].Bytes)
+	err = pool.QueryRow(ctx, tierSizesSQL).Scan(&u.Tiers[0].Bytes, &u.Tiers[1].Bytes, &u.Tiers[2].Bytes)
 	if err != nil {
-		return u, err
+		return u, failure.While("measuring the tables", err)
 	}
-	rows, _ := pool.Query(ctx, `
-		SELECT job, kind, pages, took[1], took[2], took[3], took[4] FROM (
-			SELECT r.job, p.kind, count(*) AS pages, percentile_disc(ARRAY[0.5, 0.95, 0.99, 1])
-				WITHIN GROUP (ORDER BY date_part('epoch', p.ended_at - p.started_at)) AS took
-			FROM nightjar.pages p JOIN nightjar.runs r ON r.id = p.run_id
-			WHERE p.state = 'done' AND r.opened_at > now() - interval '7 days' GROUP BY 1, 2) measured
-		ORDER BY 1, 2`)
-	u.Pages, err = pgx.CollectRows(rows, pgx.RowToStructByPos[PageLatency])
+	u.Pages, err = run.In(pool).PageLatencies(ctx)
 	return u, err
 }

@@ -2,7 +2,13 @@ package run
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
+
+	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/postgres"
 )
 
 // Counter names something that pages count.
@@ -13,7 +19,7 @@ const (
 	Candidates Counter = "candidates" // Rows that a plan took on.
 	Backlog    Counter = "backlog"    // Rows that matched beyond max_rows.
 	Removed    Counter = "removed"
-	Spared     Counter = "spared" // Rows that no longer matched, or were gone, when their turn came.
+	Spared     Counter = "spared" // Rows that no longer matched, or were gone, when their page was worked.
 	Expiring   Counter = "expiring"
 	Matched    Counter = "matched"
 )
@@ -26,15 +32,33 @@ func KeptAs(reason string) Counter { return Counter(keptPrefix + reason) }
 // Counts is what a page or a run has counted.
 type Counts map[Counter]int64
 
+// Add adds other counts to c.
+func (c Counts) Add(other Counts) {
+	for counter, n := range other {
+		c[counter] += n
+	}
+}
+
 // Kept returns the rows that could not go, in all and by reason.
 func (c Counts) Kept() (total int64, byReason map[string]int64) {
 	byReason = map[string]int64{}
 	for counter, n := range c {
 		if reason, ok := strings.CutPrefix(string(counter), keptPrefix); ok && n > 0 {
-			total, byReason[reason] = total+n, n
+			byReason[reason] = n
+			total += n
 		}
 	}
 	return total, byReason
+}
+
+// KeptReasons words why rows were kept, as in "1 locked, 2 referenced".
+func (c Counts) KeptReasons() string {
+	_, byReason := c.Kept()
+	var parts []string
+	for _, why := range slices.Sorted(maps.Keys(byReason)) {
+		parts = append(parts, fmt.Sprint(byReason[why], " ", why))
+	}
+	return strings.Join(parts, ", ")
 }
 
 // Stranded returns the rows that were kept after their teardown had been called.
@@ -42,21 +66,21 @@ func (c Counts) Stranded() int64 {
 	return c[KeptAs("renewed_after_teardown")] + c[KeptAs("stayed_after_teardown")]
 }
 
-// Handled is how many candidates have had their turn.
+// Handled is how many candidates have been dealt with.
 func (c Counts) Handled() int64 {
 	kept, _ := c.Kept()
 	return c[Removed] + c[Spared] + kept
 }
 
 // CountsOf returns a run's counts so far.
-func CountsOf(ctx context.Context, db DBTX, r Run) (Counts, error) {
+func CountsOf(ctx context.Context, db postgres.DB, r Run) (Counts, error) {
 	if r.FinalizedAt != nil {
 		return r.Counts, nil
 	}
-	rows, err := New(db).pageCounts(ctx, r.ID)
+	rows, err := queries(db).pageCounts(ctx, r.ID)
 	counts := Counts{}
 	for _, row := range rows {
 		counts[Counter(row.Counter)] = row.Total
 	}
-	return counts, err
+	return counts, failure.While("counting the pages of "+r.Key, err)
 }

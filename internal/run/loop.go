@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -10,105 +11,120 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/nightjar-run/nightjar/internal/backoff"
-	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 )
 
-// loop works the pages of one run under one lease.
-type loop struct {
-	Runner
-	job   Job
-	claim Claim
+// pageLoop works the pages of one run under one lease.
+type pageLoop struct {
+	runner Runner
+	job    PageWorker
+	claim  Claim
 
 	mu sync.Mutex
-	// leased is the pages being worked. Only they are renewed, and every step of a page has a timeout, so a lease
-	// lasts only while work goes on.
-	leased map[int64]bool
+	// underWay is the pages being worked. Only they are renewed, and every step of a page has a timeout, so a page's
+	// lease lasts only while work goes on.
+	underWay map[int64]bool
+}
+
+func newPageLoop(runner Runner, job PageWorker, claim Claim) *pageLoop {
+	return &pageLoop{runner: runner, job: job, claim: claim, underWay: map[int64]bool{}}
+}
+
+// pageEnd is a page that is no longer being worked, with any error that should stop the runner.
+type pageEnd struct {
+	task *Task
+	err  error
 }
 
 // work takes pages, a few at a time, until none can be taken and none is under way.
-func (l *loop) work(ctx context.Context, r Run) error {
-	spec := l.job.Spec()
-	counts, err := CountsOf(ctx, l.Pool, r)
+func (l *pageLoop) work(ctx context.Context, r Run) error {
+	counts, err := CountsOf(ctx, l.runner.Pool, r)
 	if err != nil {
 		return err
 	}
-	type ending struct {
-		task *Task
-		err  error
-	}
-	endings := make(chan ending)
-	for busy := 0; ; {
-		for err == nil && busy < spec.Workers && !l.spent() {
+	ends := make(chan pageEnd)
+	busy := 0
+	for {
+		for err == nil && busy < l.job.Spec().Workers && !l.runner.outOfTime() {
 			var task *Task
-			if task, err = l.claim.Take(ctx, l.Pool, r); task == nil {
+			task, err = l.claim.Take(ctx, l.runner.Pool, r)
+			if task == nil {
 				break
 			}
 			busy++
-			go func() { endings <- ending{task, l.page(ctx, task)} }()
+			go func() { ends <- pageEnd{task, l.workPage(ctx, task)} }()
 		}
 		if busy == 0 {
 			return err
 		}
-		e := <-endings
-		if busy--; err == nil {
-			err = e.err
-		}
-		for counter, n := range e.task.counts {
-			counts[counter] += n
-		}
-		if l.Progress != nil {
-			l.Progress(counts)
+		end := <-ends
+		busy--
+		err = cmp.Or(err, end.err)
+		counts.Add(end.task.counts)
+		if l.runner.Progress != nil {
+			l.runner.Progress(r, counts)
 		}
 	}
 }
 
-// page works one page. It returns an error only if the runner should stop.
-func (l *loop) page(ctx context.Context, task *Task) error {
-	log := l.Log.With(zap.String("run", task.Run.Key), zap.Int64("page", task.ID))
-	task.LogExpiry(l.Log)
-	l.track(task.ID, true)
+// workPage works one page. It returns an error only if the runner should stop.
+func (l *pageLoop) workPage(ctx context.Context, task *Task) error {
+	task.LogExpiry(l.runner.Log)
+	l.startRenewing(task.ID)
 	err := l.job.Work(ctx, task)
-	l.track(task.ID, false)
+	l.stopRenewing(task.ID)
+	if err != nil {
+		return l.handBack(ctx, task, err)
+	}
+	if task.Stage == Working {
+		backoff.Sleep(ctx, l.job.Spec().Pause)
+	}
+	return nil
+}
 
-	switch code := exit.CodeOf(err); {
-	case err == nil:
-		if task.Stage == Working {
-			backoff.Sleep(ctx, l.job.Spec().Pause)
-		}
-		return nil
-	case errors.Is(err, ErrStale):
+// handBack gives up a page after an error, in the way that the error's kind calls for.
+func (l *pageLoop) handBack(ctx context.Context, task *Task, cause error) error {
+	log := l.runner.Log.With(zap.String("run", task.Run.Key), zap.Int64("page", task.ID))
+	switch {
+	case errors.Is(cause, ErrStale):
 		event := "commit_refused"
 		if task.Kind == Finalize {
 			event = "finalization_refused"
 		}
 		log.Warn(event, zap.String("class", "stale"))
-		return err
-	case code == exit.BadUsage, code == exit.Unfinished:
+		return cause
+	case failure.Is(cause, failure.Setting, failure.Wait):
 		// The page is not at fault: a setting is wrong, or what it reads is not there yet.
-		_ = task.Release(ctx, err.Error()) // Otherwise its lease runs out.
-		return err
-	case ctx.Err() != nil, code == exit.Failed && postgres.Transient(err) && !postgres.Is(err, "40"):
+		_ = task.Release(ctx, cause.Error()) // Otherwise its lease runs out.
+		return cause
+	case ctx.Err() != nil, failure.Is(cause, failure.Outage):
 		_ = task.Release(ctx, "")
-		return err
-	default:
-		log.Warn("page_failed", zap.String("class", postgres.Class(err)), zap.Int("attempt", task.Attempts), zap.Error(err))
-		return task.Fail(ctx, err.Error(), code == exit.NeedsOperator)
+		return cause
 	}
+	log.Warn("page_failed",
+		zap.String("class", postgres.Class(cause)), zap.Int("attempt", task.Attempts), zap.Error(cause))
+	return task.Fail(ctx, cause.Error(), failure.Is(cause, failure.Hold))
 }
 
-func (l *loop) track(page int64, leased bool) {
+func (l *pageLoop) startRenewing(page int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.leased[page] = true; !leased {
-		delete(l.leased, page)
-	}
+	l.underWay[page] = true
 }
 
-func (l *loop) renew(ctx context.Context) error {
+func (l *pageLoop) stopRenewing(page int64) {
 	l.mu.Lock()
-	ids := slices.Collect(maps.Keys(l.leased))
+	defer l.mu.Unlock()
+	delete(l.underWay, page)
+}
+
+func (l *pageLoop) renew(ctx context.Context) error {
+	l.mu.Lock()
+	ids := slices.Collect(maps.Keys(l.underWay))
 	l.mu.Unlock()
-	_, err := New(l.Pool).pagesRenew(ctx, pagesRenewParams{Ids: ids, Token: l.claim.Token, Term: l.claim.Term})
+	_, err := queries(l.runner.Pool).pagesRenew(
+		ctx, pagesRenewParams{Ids: ids, Token: l.claim.Token, Term: l.claim.Term},
+	)
 	return err
 }

@@ -2,15 +2,14 @@ package run
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"go.uber.org/zap"
 
 	"github.com/nightjar-run/nightjar/internal/backoff"
+	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 )
@@ -50,10 +49,10 @@ const (
 const MaxAttempts = 5
 
 // ErrStale means that a page's lease has run out or passed to someone else. Nothing was changed.
-var ErrStale = errors.New("the page's lease is no longer held")
+var ErrStale = failure.Retry.Errorf("the page's lease is no longer held")
 
-// Try is an attempt on a page that did not complete it.
-type Try struct {
+// PastAttempt is an attempt on a page that did not complete it.
+type PastAttempt struct {
 	Holder    string    `json:"holder"`
 	StartedAt time.Time `json:"started_at"`
 	EndedAt   time.Time `json:"ended_at"`
@@ -82,14 +81,14 @@ func addPages(ctx context.Context, tx pgx.Tx, runID int64, pages ...NewPage) err
 		rows.Inputs = append(rows.Inputs, p.Input)
 		rows.Delays = append(rows.Delays, p.Delay)
 	}
-	return New(tx).pagesInsert(ctx, rows)
+	return queries(tx).pagesInsert(ctx, rows)
 }
 
 // Task is a leased page.
 type Task struct {
 	Page
 	Run  Run
-	pool *pgxpool.Pool
+	pool *postgres.Pool
 	// counts is set once the page has committed.
 	counts Counts
 }
@@ -103,13 +102,13 @@ type Claim struct {
 }
 
 // Take leases the run's next page, or returns nil if none can be taken now.
-func (c Claim) Take(ctx context.Context, pool *pgxpool.Pool, r Run) (*Task, error) {
+func (c Claim) Take(ctx context.Context, pool *postgres.Pool, r Run) (*Task, error) {
 	for {
-		pages, err := New(pool).pageClaim(ctx, pageClaimParams{
+		pages, err := queries(pool).pageClaim(ctx, pageClaimParams{
 			RunID: r.ID, Rule: r.Rule, Token: c.Token, Holder: c.Holder, Term: c.Term, External: c.External,
 		})
 		if err != nil || len(pages) == 0 {
-			return nil, err
+			return nil, failure.While("claiming a page of "+r.Key, err)
 		}
 		task := &Task{Page: pages[0], Run: r, pool: pool}
 		if task.Attempts <= MaxAttempts {
@@ -130,7 +129,7 @@ func (t *Task) LogExpiry(log *zap.Logger) {
 }
 
 // Resume returns the task for a page that was leased in an earlier request. Its token is checked when it is used.
-func Resume(pool *pgxpool.Pool, r Run, p Page, token uuid.UUID) *Task {
+func Resume(pool *postgres.Pool, r Run, p Page, token uuid.UUID) *Task {
 	p.Token = uuid.NullUUID{UUID: token, Valid: true}
 	return &Task{Page: p, Run: r, pool: pool}
 }
@@ -148,37 +147,16 @@ type Result struct {
 func (t *Task) Commit(ctx context.Context, limits postgres.Limits, effects func(pgx.Tx) (Result, error)) error {
 	var result Result
 	err := postgres.Tx(ctx, t.pool, limits, func(tx pgx.Tx) (err error) {
-		q := New(tx)
 		if t.Kind == Finalize {
-			if err := t.seal(ctx, q); err != nil {
+			if err := t.seal(ctx, queries(tx)); err != nil {
 				return err
 			}
 		}
-		if result, err = effects(tx); err != nil {
+		result, err = effects(tx)
+		if err != nil {
 			return err
 		}
-		if result.Counts == nil {
-			result.Counts = Counts{}
-		}
-		n, err := q.pageComplete(ctx, pageCompleteParams{ID: t.ID, Token: t.Token.UUID, Counts: result.Counts, Receipt: t.Receipt})
-		switch {
-		case err != nil:
-			return err
-		case n == 0:
-			return ErrStale
-		case result.Hold != "":
-			return q.runHold(ctx, runHoldParams{ID: t.Run.ID, Hold: result.Hold})
-		case t.Kind == Finalize:
-			counts, err := CountsOf(ctx, tx, t.Run)
-			if err != nil {
-				return err
-			}
-			if err := q.runFinalize(ctx, runFinalizeParams{ID: t.Run.ID, Counts: counts}); err != nil || result.Then == nil {
-				return err
-			}
-			return result.Then()
-		}
-		return nil
+		return t.complete(ctx, tx, result)
 	})
 	if err == nil {
 		t.counts = result.Counts
@@ -186,9 +164,35 @@ func (t *Task) Commit(ctx context.Context, limits postgres.Limits, effects func(
 	return err
 }
 
+// complete marks the page done, which fails for a stale lease, and passes its result on to the run.
+func (t *Task) complete(ctx context.Context, tx pgx.Tx, result Result) error {
+	done := pageCompleteParams{ID: t.ID, Token: t.Token.UUID, Counts: Counts{}, Receipt: t.Receipt}
+	done.Counts.Add(result.Counts)
+	if err := staleIfNone(queries(tx).pageComplete(ctx, done)); err != nil {
+		return err
+	}
+	if result.Hold != "" {
+		return queries(tx).runHold(ctx, runHoldParams{ID: t.Run.ID, Hold: result.Hold})
+	}
+	if t.Kind != Finalize {
+		return nil
+	}
+	counts, err := CountsOf(ctx, tx, t.Run)
+	if err != nil {
+		return err
+	}
+	if err := queries(tx).runFinalize(ctx, runFinalizeParams{ID: t.Run.ID, Counts: counts}); err != nil {
+		return err
+	}
+	if result.Then == nil {
+		return nil
+	}
+	return result.Then()
+}
+
 // seal locks the run, so that no operator changes its ending while it is written, and makes sure that no page has
 // been added since the finalizer was taken.
-func (t *Task) seal(ctx context.Context, q *Queries) error {
+func (t *Task) seal(ctx context.Context, q *querySet) error {
 	r, err := q.runLock(ctx, t.Run.ID)
 	if err != nil {
 		return err
@@ -219,17 +223,19 @@ func (t *Task) Unpin(ctx context.Context, input []byte) error {
 
 func (t *Task) setPinned(ctx context.Context, pinned bool, input []byte) error {
 	change := pagePinParams{ID: t.ID, Token: t.Token.UUID, Pinned: pinned, Input: input}
-	return staleIfNone(New(t.pool).pagePin(ctx, change))
+	return staleIfNone(queries(t.pool).pagePin(ctx, change))
 }
 
 // Explain tells operators what the page is waiting for.
 func (t *Task) Explain(ctx context.Context, note string) error {
-	return New(t.pool).pageSetNote(ctx, pageSetNoteParams{ID: t.ID, Token: t.Token.UUID, Note: note})
+	return queries(t.pool).pageSetNote(ctx, pageSetNoteParams{ID: t.ID, Token: t.Token.UUID, Note: note})
 }
 
 // Extend renews the lease for a term from now.
 func (t *Task) Extend(ctx context.Context, term time.Duration) error {
-	return staleIfNone(New(t.pool).pagesRenew(ctx, pagesRenewParams{Ids: []int64{t.ID}, Token: t.Token.UUID, Term: term}))
+	return staleIfNone(
+		queries(t.pool).pagesRenew(ctx, pagesRenewParams{Ids: []int64{t.ID}, Token: t.Token.UUID, Term: term}),
+	)
 }
 
 // Release hands the page back without spending an attempt. The note says why.
@@ -247,10 +253,10 @@ func (t *Task) Fail(ctx context.Context, reason string, final bool) error {
 }
 
 func (t *Task) giveBack(ctx context.Context, state PageState, note string, delay time.Duration, spent bool) error {
-	ctx, cancel := postgres.Afterwards(ctx)
+	ctx, cancel := postgres.Uncancelled(ctx)
 	defer cancel()
 	return postgres.StoreText(func(fit func(string) string) error {
-		return staleIfNone(New(t.pool).pageReturn(ctx, pageReturnParams{
+		return staleIfNone(queries(t.pool).pageReturn(ctx, pageReturnParams{
 			ID: t.ID, Token: t.Token.UUID, State: state, Note: fit(mail.OneLine(note, 500)),
 			Delay: delay, Spent: spent, Receipt: t.Receipt,
 		}))

@@ -43,3 +43,8 @@ func Brief(d time.Duration) string {
 	}
 	return fmt.Sprintf("%dd", d/Day)
 }
+
+// BriefSeconds is Brief for a number of seconds.
+func BriefSeconds(seconds float64) string {
+	return Brief(time.Duration(seconds * float64(time.Second)))
+}

@@ -28,7 +28,9 @@ func (c *Cron) UnmarshalText(text []byte) error {
 		return errors.New(`a schedule has five fields, such as "0 2 * * *"`)
 	}
 	line := strings.Join(fields, " ")
-	parsed, err := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom).Parse(line)
+	parsed, err := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom).Parse(
+		line,
+	)
 	if err != nil {
 		return fmt.Errorf("not a cron schedule: %w", err)
 	}
@@ -63,7 +65,8 @@ func (s Schedule) OnOrAfter(d Date) Date {
 // Previous returns the last date before d on which the schedule occurs.
 func (s Schedule) Previous(d Date) Date {
 	for {
-		if d = d.Add(-1); s.OnOrAfter(d) == d {
+		d = d.Add(-1)
+		if s.OnOrAfter(d) == d {
 			return d
 		}
 	}

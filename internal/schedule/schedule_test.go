@@ -32,10 +32,15 @@ func TestOddLocalTimes(t *testing.T) {
 }
 
 func TestEveryTickOfAYearAdvancesByOneDateOnTime(t *testing.T) {
-	for _, zone := range []string{"America/New_York", "America/Santiago", "America/Havana", "Australia/Lord_Howe", "Africa/Casablanca", "Antarctica/Troll"} {
+	for _, zone := range []string{
+		"America/New_York", "America/Santiago", "America/Havana", "Australia/Lord_Howe", "Africa/Casablanca",
+		"Antarctica/Troll",
+	} {
 		for _, line := range []string{"0 0 * * *", "30 1 * * *", "15 2 * * *", "45 23 * * *"} {
-			s, now := parse(t, line, zone), time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
-			last, runs := s.Latest(now), 0
+			s := parse(t, line, zone)
+			now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+			last := s.Latest(now)
+			runs := 0
 			for ; now.Year() == 2027; now = now.Add(15 * time.Minute) {
 				if latest := s.Latest(now); latest != last {
 					if latest != last.Add(1) || !s.At(latest).Equal(now) {
@@ -53,15 +58,17 @@ func TestEveryTickOfAYearAdvancesByOneDateOnTime(t *testing.T) {
 
 func TestDayFieldsCombineAsInCron(t *testing.T) {
 	s := parse(t, "0 2 13 * 7", "UTC")
-	if sunday, thirteenth := s.OnOrAfter("2027-01-04"), s.OnOrAfter("2027-01-11"); sunday != "2027-01-10" || thirteenth != "2027-01-13" {
+	sunday, thirteenth := s.OnOrAfter("2027-01-04"), s.OnOrAfter("2027-01-11")
+	if sunday != "2027-01-10" || thirteenth != "2027-01-13" {
 		t.Errorf("got %s and %s", sunday, thirteenth)
 	}
 }
 
 func TestSchedulesThatAreRefused(t *testing.T) {
 	for line, want := range map[string]string{
-		"*/5 * * * *": "once a day", "0 2,14 * * *": "once a day", "@daily": "five fields", "TZ=UTC 0 2 * *": "five fields",
-		"0 25 * * *": "not a cron schedule", "0 2 30 2 *": "never", "0 2 */2 * 1": "disagree",
+		"*/5 * * * *": "once a day", "0 2,14 * * *": "once a day", "@daily": "five fields",
+		"TZ=UTC 0 2 * *": "five fields",
+		"0 25 * * *":     "not a cron schedule", "0 2 30 2 *": "never", "0 2 */2 * 1": "disagree",
 	} {
 		if err := new(Cron).UnmarshalText([]byte(line)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", line, err, want)

@@ -37,7 +37,8 @@ UPDATE nightjar.deliveries SET sweeps = sweeps + 1, swept_at = statement_timesta
 WHERE id = ANY(ARRAY(
     SELECT n.id FROM nightjar.deliveries n
     WHERE n.state = 'pending' AND n.claimed_by IS NULL AND n.due_at < statement_timestamp() - @patience::interval
-        AND coalesce(n.swept_at, n.due_at) < statement_timestamp() - (@patience::interval) * power(2, least(n.sweeps, 5))
+        AND coalesce(n.swept_at, n.due_at) < statement_timestamp() - (@patience::interval) * power(2,
+            least(n.sweeps, 5))
     ORDER BY n.due_at, n.id LIMIT 100000 FOR NO KEY UPDATE SKIP LOCKED))
 RETURNING id, mailing_id, state, due_at;
 

@@ -26,7 +26,7 @@ WHERE d.id = ANY(@ids::bigint[]);
 -- deliveryLoadBare reads none of a delivery's text, for when that text cannot be read.
 SELECT mailing_id, (settled_at IS NOT NULL)::boolean AS settled FROM nightjar.deliveries WHERE id = @id;
 
--- name: deliveryTurn :many
+-- name: recordAndClaim :many
 SELECT id::bigint, generation::integer
 FROM nightjar.record_and_claim(@worker::bigint, @sent::bigint[], @sent_mailings::uuid[], @receipts::text[],
     @wanted::bigint[], @wanted_mailings::uuid[]) AS t (id, generation);
@@ -64,7 +64,7 @@ FROM (SELECT unnest(@ids::bigint[]) AS id, unnest(@states::text[]) AS state, unn
 WHERE d.id = v.id
 RETURNING d.id, d.mailing_id, d.state, d.due_at;
 
--- name: attemptInsert :exec
+-- name: historyInsert :exec
 INSERT INTO nightjar.attempts (delivery_id, holder, class, reply)
 SELECT unnest(@ids::bigint[]), @holder::text, unnest(@classes::text[]), unnest(@replies::text[]);
 
@@ -75,10 +75,19 @@ WHERE d.state = 'pending' AND d.claimed_by IS NULL AND d.due_at <= statement_tim
     AND (@job::text = '' OR d.mailing_id IN (SELECT m.id FROM nightjar.mailings m WHERE m.job = @job::text))
 ORDER BY d.due_at, d.id LIMIT 1000;
 
--- name: AnyDue :one
--- AnyDue reports whether a delivery of the job, or of any job if it is empty, is due within the given time.
+-- name: anyDue :one
+-- anyDue reports whether a delivery of the job, or of any job if it is empty, is due within the given time.
 SELECT EXISTS (SELECT FROM (
     SELECT 1 FROM nightjar.deliveries d
     WHERE d.state = 'pending' AND d.due_at <= statement_timestamp() + @within::interval
         AND (@job::text = '' OR d.mailing_id IN (SELECT m.id FROM nightjar.mailings m WHERE m.job = @job::text))
     ORDER BY d.due_at LIMIT 1) earliest);
+
+-- name: mailingProgress :many
+SELECT id, run_id, expected, pending, sent FROM nightjar.mailing_counts WHERE run_id = ANY(@runs::bigint[]);
+
+-- name: mailingRuns :many
+SELECT DISTINCT run_id FROM nightjar.mailings WHERE id = ANY(@mailings::uuid[]);
+
+-- name: mailingDates :many
+SELECT date FROM nightjar.mailings WHERE job = @job AND kind = @kind AND date = ANY(@dates::date[]);

@@ -6,6 +6,9 @@ ALTER TABLE nightjar.records ADD id bigint GENERATED ALWAYS AS IDENTITY PRIMARY 
 ALTER TABLE nightjar.attempts ADD id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY;
 ALTER TABLE nightjar.page_results ADD PRIMARY KEY (id);
 
+-- The kinds of job are listed in the program alone, so that a new one needs no migration.
+ALTER TABLE nightjar.runs DROP CONSTRAINT runs_kind_check;
+
 -- The error that ended the job's last launch, if one did.
 ALTER TABLE nightjar.jobs ADD error text NOT NULL DEFAULT '', ADD failed_at timestamptz;
 
@@ -105,7 +108,8 @@ BEGIN
         WHERE relnamespace = 'nightjar'::regnamespace AND relkind = 'r' AND relpersistence = 'p'
     LOOP
         EXECUTE format('CREATE TRIGGER commit_durably BEFORE INSERT OR UPDATE OR DELETE ON %s FOR EACH STATEMENT '
-            'WHEN (current_setting(''synchronous_commit'') = ''off'') EXECUTE FUNCTION nightjar.commit_durably()', name);
+            'WHEN (current_setting(''synchronous_commit'') = ''off'') EXECUTE FUNCTION nightjar.commit_durably()',
+                name);
     END LOOP;
 END $$;
 -- +goose StatementEnd

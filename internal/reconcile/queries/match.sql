@@ -1,11 +1,12 @@
 -- name: recordsInsert :exec
-INSERT INTO nightjar.records (run_id, job, account, side, first_at, last_at, ids, keys, amounts, times, lines, gross, fees)
+INSERT INTO nightjar.records (run_id, job, account, side, first_at, last_at, ids, keys, amounts, times, lines, gross,
+    fees)
 VALUES (@run_id, @job, @account, @side, @first_at, @last_at, @ids, @keys, @amounts, @times, @lines, @gross, @fees);
 
 -- name: recordsDelete :exec
 DELETE FROM nightjar.records WHERE run_id = @run_id AND (side = 'internal' OR @provider_too::boolean);
 
--- name: differenceReport :exec
+-- name: differenceInsertCounted :exec
 INSERT INTO nightjar.differences (run_id, job, account, side, kind, reference, currency, amount, occurred_at, repeated,
     grace_ends, type, listed_at)
 VALUES (@run_id, @job, @account, 'worker', '', @reference, '', 0, @occurred_at, false, now(), @type::text, now());
@@ -14,12 +15,16 @@ VALUES (@run_id, @job, @account, 'worker', '', @reference, '', 0, @occurred_at, 
 -- differencesClear pairs off the account's waiting records that agree exactly, oldest first, and returns the number
 -- of pairs. What is left of such a group has a matched twin.
 WITH pool AS (
-    SELECT p.id, row_number() OVER (PARTITION BY p.kind, p.reference, p.currency, p.amount, p.side ORDER BY p.id) AS rank,
-        least(count(*) FILTER (WHERE p.side = 'provider') OVER same, count(*) FILTER (WHERE p.side = 'internal') OVER same) AS pairs
-    FROM nightjar.differences p WHERE p.job = @job AND p.account = @account AND p.cleared_at IS NULL AND p.side <> 'worker'
+    SELECT p.id, row_number() OVER (PARTITION BY p.kind, p.reference, p.currency, p.amount, p.side
+        ORDER BY p.id) AS rank,
+        least(count(*) FILTER (WHERE p.side = 'provider') OVER same,
+            count(*) FILTER (WHERE p.side = 'internal') OVER same) AS pairs
+    FROM nightjar.differences p WHERE p.job = @job AND p.account = @account AND p.cleared_at IS NULL
+        AND p.side <> 'worker'
     WINDOW same AS (PARTITION BY p.kind, p.reference, p.currency, p.amount)
 ), changed AS (
-    UPDATE nightjar.differences d SET cleared_at = CASE WHEN pool.rank <= pool.pairs THEN now() END, repeated = pool.rank > pool.pairs
+    UPDATE nightjar.differences d SET cleared_at = CASE WHEN pool.rank <= pool.pairs
+        THEN now() END, repeated = pool.rank > pool.pairs
     FROM pool WHERE d.id = pool.id AND pool.pairs > 0 AND d.job = @job AND d.account = @account AND d.cleared_at IS NULL
     RETURNING d.cleared_at
 )
@@ -31,16 +36,19 @@ SELECT (count(cleared_at) / 2)::bigint FROM changed;
 WITH pool AS (
     SELECT p.*, row_number() OVER (PARTITION BY p.kind, p.reference, p.side ORDER BY p.currency, p.amount, p.id) AS rank
     FROM nightjar.differences p
-    WHERE p.job = @job AND p.account = @account AND p.cleared_at IS NULL AND p.resolved_at IS NULL AND p.side <> 'worker'
+    WHERE p.job = @job AND p.account = @account AND p.cleared_at IS NULL AND p.resolved_at IS NULL
+        AND p.side <> 'worker'
 ), verdict AS (
-    SELECT a.id, b.id AS partner_id, CASE WHEN b.id IS NULL THEN a.grace_ends ELSE least(a.listed_at, now()) END AS listed_at,
+    SELECT a.id, b.id AS partner_id, CASE WHEN b.id IS NULL THEN a.grace_ends
+        ELSE least(a.listed_at, now()) END AS listed_at,
         CASE WHEN b.id IS NOT NULL AND a.side = 'internal' THEN NULL
             WHEN b.currency <> a.currency THEN 'currency'
             WHEN b.id IS NOT NULL THEN 'amount'
             WHEN a.repeated THEN 'duplicate'
             WHEN a.side = 'provider' THEN 'missing_internal'
             ELSE 'missing_provider' END AS type
-    FROM pool a LEFT JOIN pool b ON b.kind = a.kind AND b.reference = a.reference AND b.rank = a.rank AND b.side <> a.side
+    FROM pool a LEFT JOIN pool b ON b.kind = a.kind AND b.reference = a.reference AND b.rank = a.rank
+        AND b.side <> a.side
 )
 UPDATE nightjar.differences d SET partner_id = v.partner_id, type = v.type, listed_at = v.listed_at
 FROM verdict v

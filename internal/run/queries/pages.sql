@@ -38,7 +38,8 @@ WHERE run_id = @run_id AND state = 'leased' AND kind <> 'external' AND token <> 
 -- name: pagesRenew :execrows
 UPDATE nightjar.pages SET due_at = clock_timestamp() + @term::interval
 WHERE id IN (SELECT p.id FROM nightjar.pages p
-             WHERE p.id = ANY(@ids::bigint[]) AND p.token = @token::uuid AND (p.kind <> 'external' OR p.due_at > clock_timestamp())
+             WHERE p.id = ANY(@ids::bigint[]) AND p.token = @token::uuid
+                 AND (p.kind <> 'external' OR p.due_at > clock_timestamp())
              FOR UPDATE SKIP LOCKED);
 
 -- name: pageComplete :execrows
@@ -48,10 +49,12 @@ UPDATE nightjar.pages SET state = 'done', token = NULL, ended_at = clock_timesta
 WHERE id = @id AND token = @token::uuid AND due_at > clock_timestamp();
 
 -- name: pageReturn :execrows
-UPDATE nightjar.pages p SET state = @state, token = NULL, ended_at = clock_timestamp(), note = @note, receipt = @receipt,
+UPDATE nightjar.pages p SET state = @state, token = NULL, ended_at = clock_timestamp(), note = @note,
+    receipt = @receipt,
     due_at = clock_timestamp() + @delay::interval, attempts = p.attempts - (NOT @spent::boolean)::integer,
     history = CASE WHEN @spent::boolean THEN p.history || jsonb_build_object(
-        'holder', p.holder, 'started_at', p.started_at, 'ended_at', clock_timestamp(), 'outcome', @note::text) ELSE p.history END
+        'holder', p.holder, 'started_at', p.started_at, 'ended_at', clock_timestamp(), 'outcome', @note::text)
+            ELSE p.history END
 WHERE p.id = @id AND p.token = @token::uuid AND (p.kind <> 'external' OR p.due_at > clock_timestamp());
 
 -- name: pagesOutstanding :many
@@ -60,7 +63,8 @@ SELECT p.state, (p.kind = 'external')::boolean AS external, count(*) AS pages, m
     (array_agg(p.note ORDER BY p.id))[1]::text AS note, (min(p.due_at) - clock_timestamp())::interval AS wait
 FROM nightjar.pages p
 WHERE p.run_id = @run_id AND p.state IN ('pending', 'leased', 'failed')
-    AND p.stage = (SELECT min(s.stage) FROM nightjar.pages s WHERE s.run_id = @run_id AND s.state IN ('pending', 'leased', 'failed'))
+    AND p.stage = (SELECT min(s.stage) FROM nightjar.pages s
+        WHERE s.run_id = @run_id AND s.state IN ('pending', 'leased', 'failed'))
 GROUP BY 1, 2;
 
 -- name: pagesCancel :exec
@@ -77,10 +81,10 @@ WHERE c.run_id = @run_id AND c.state IN ('pending', 'leased', 'failed') AND c.ki
 UPDATE nightjar.pages SET state = 'pending', attempts = 0, due_at = clock_timestamp()
 WHERE run_id = @run_id AND state = 'failed' AND (@page::bigint = 0 OR id = @page::bigint);
 
--- name: PageByID :one
+-- name: pageByID :one
 SELECT * FROM nightjar.pages WHERE id = @id;
 
--- name: PagesOfRun :many
+-- name: pagesOfRun :many
 SELECT id, kind, state, attempts, holder, started_at, ended_at, note, counts, history
 FROM nightjar.pages WHERE run_id = @run_id
 ORDER BY state = 'failed' DESC, state = 'leased' DESC, id LIMIT @most::integer;
@@ -89,10 +93,11 @@ ORDER BY state = 'failed' DESC, state = 'leased' DESC, id LIMIT @most::integer;
 SELECT c.key::text AS counter, sum(c.value::bigint)::bigint AS total
 FROM nightjar.pages p, jsonb_each_text(p.counts) AS c (key, value) WHERE p.run_id = @run_id GROUP BY 1;
 
--- name: RunsAwaitingWorkers :many
--- RunsAwaitingWorkers lists open runs with an external page that can be claimed, oldest window first.
+-- name: runsAwaitingWorkers :many
+-- runsAwaitingWorkers lists open runs with an external page that can be claimed, oldest window first.
 SELECT r.* FROM nightjar.runs r
-WHERE r.finished_at IS NULL AND r.state = 'open' AND r.job IN (SELECT j.name FROM nightjar.jobs j WHERE j.name = ANY(@jobs::text[]) AND NOT j.paused) AND EXISTS (
+WHERE r.finished_at IS NULL AND r.state = 'open' AND r.job IN (SELECT j.name FROM nightjar.jobs j
+    WHERE j.name = ANY(@jobs::text[]) AND NOT j.paused) AND EXISTS (
     SELECT FROM nightjar.pages p WHERE p.run_id = r.id AND p.kind = 'external' AND p.state IN ('pending', 'leased')
         AND p.due_at <= statement_timestamp())
 ORDER BY r.window_start, r.id LIMIT 32;

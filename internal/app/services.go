@@ -1,0 +1,121 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/nightjar-run/nightjar/internal/background"
+	"github.com/nightjar-run/nightjar/internal/broker"
+	"github.com/nightjar-run/nightjar/internal/clock"
+	"github.com/nightjar-run/nightjar/internal/dashboard"
+	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/httpserver"
+	"github.com/nightjar-run/nightjar/internal/pageapi"
+	"github.com/nightjar-run/nightjar/internal/reconcile"
+)
+
+// prepare loads the config and makes the pool. It does not wait for the database, so that probes can answer first.
+func (a *App) prepare(ctx context.Context) error {
+	if err := a.Load(); err != nil {
+		return err
+	}
+	return a.openPool(ctx)
+}
+
+// RunClock is the clock command: one tick or, with watch, one each minute.
+func (a *App) RunClock(ctx context.Context, watch bool, budget Budget) error {
+	if err := a.prepare(ctx); err != nil {
+		return err
+	}
+	if watch {
+		if attached, err := a.awaitDatabase(ctx); !attached {
+			return err
+		}
+	} else if err := a.attach(ctx); err != nil {
+		return err
+	}
+	c := &clock.Clock{
+		Pool: a.Pool, Log: a.Log, Jobs: a.Config.Jobs, Launcher: a.Launcher(Budget{}), Alerts: a.alertTask(),
+		Flags: []string{"--config", a.ConfigPath},
+	}
+	if budget.Budget != nil {
+		c.Flags = append(c.Flags, "--budget", budget.Budget.String())
+	}
+	return c.Run(ctx, watch)
+}
+
+// RunWorker is the delivery-worker command.
+func (a *App) RunWorker(ctx context.Context, untilIdle bool, listen string) error {
+	if err := a.prepare(ctx); err != nil {
+		return err
+	}
+	dispatcher := a.Dispatcher()
+	if err := dispatcher.CheckForServing(ctx, untilIdle); err != nil {
+		return err
+	}
+	if listen != "" {
+		server, err := httpserver.Listen(listen, a.Log)
+		if err != nil {
+			return err
+		}
+		stop := server.Start(
+			httpserver.Probes(a.Monitor(), dispatcher.Metrics.Outcomes, dispatcher.Metrics.Redeliveries),
+		)
+		defer stop()
+	}
+	if attached, err := a.awaitDatabase(ctx); !attached {
+		return err
+	}
+	err := background.RunWith(ctx, a.Log, a.residentTasks(), func(ctx context.Context) error {
+		return dispatcher.Serve(ctx, untilIdle)
+	})
+	return errors.Join(err, a.Finisher().FinishOnTheWayOut(ctx))
+}
+
+// RunServer is the serve command: the dashboard, the probes and the page API. The management URL is that of
+// RabbitMQ's UI, if known.
+func (a *App) RunServer(ctx context.Context, listen, managementURL string) error {
+	if err := a.prepare(ctx); err != nil {
+		return err
+	}
+	server, err := httpserver.Listen(listen, a.Log)
+	if err != nil {
+		return err
+	}
+	external := reconcile.ExternalJobs(a.Config.Jobs)
+	token := httpserver.Token(Env(httpserver.TokenSetting))
+	if token == "" && len(external) > 0 {
+		return failure.InSetting(httpserver.TokenSetting, "not set; the workers of external jobs need it")
+	}
+	token, link := server.Entrance(token, IsTerminal(os.Stdout))
+
+	advancer := pageapi.NewAdvancer(ctx, a.Launcher(Budget{}))
+	defer advancer.Wait()
+	mux := httpserver.Probes(a.Monitor())
+	api := &pageapi.API{Pool: a.Pool, Log: a.Log, Token: token, External: external, Advancer: advancer}
+	api.Route(mux)
+	pages := &dashboard.Dashboard{
+		Monitor: a.Monitor(), Log: a.Log, Token: token, QueueURL: broker.QueuePage(managementURL, a.Broker),
+	}
+	pages.Route(mux)
+	stop := server.Start(mux)
+	defer stop()
+
+	if attached, err := a.awaitDatabase(ctx); !attached {
+		return err
+	}
+	tasks := a.residentTasks()
+	for _, job := range external {
+		if _, err := job.Bind(ctx, a.Pool); err != nil {
+			return err
+		}
+		tasks = append(tasks, advancer.CatchUpTask(job))
+	}
+	fmt.Println("Serving", link)
+	return background.RunWith(ctx, a.Log, tasks, func(ctx context.Context) error {
+		<-ctx.Done()
+		return nil
+	})
+}

@@ -1,0 +1,73 @@
+package cleanup
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strconv"
+
+	"github.com/nightjar-run/nightjar/internal/delivery"
+	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/report"
+	"github.com/nightjar-run/nightjar/internal/run"
+)
+
+// Kind is the kind of job that this package runs.
+type Kind struct{}
+
+// Traits says what all cleanup jobs have in common.
+func (Kind) Traits() run.Traits {
+	return run.Traits{Name: "cleanup", Headline: run.Removed, InOrder: true}
+}
+
+// Summarize words how many rows a run has removed and kept.
+func (Kind) Summarize(r run.Run) run.Summary {
+	candidates := r.Counts[run.Candidates]
+	removed := r.Counts[run.Removed]
+	kept, keptByReason := r.Counts.Kept()
+	summary := run.Summary{Result: fmt.Sprint(removed, " removed"), Detail: r.Counts.KeptReasons()}
+	if kept > 0 {
+		summary.Result = fmt.Sprintf("%d of %d removed, %d kept", removed, candidates, kept)
+	} else if removed != candidates {
+		summary.Result = fmt.Sprintf("%d of %d removed", removed, candidates)
+	}
+	summary.Fields, _ = json.Marshal(struct { // Numbers always marshal.
+		Candidates   int64            `json:"candidates"`
+		Removed      int64            `json:"removed"`
+		Kept         int64            `json:"kept"`
+		KeptByReason map[string]int64 `json:"kept_by_reason"`
+	}{candidates, removed, kept, keptByReason})
+	return summary
+}
+
+// SummarizeDate gives the rows that were removed and kept on one date.
+func (Kind) SummarizeDate(runs []run.Run) []run.Figure {
+	counts := run.Counts{}
+	for _, r := range runs {
+		counts.Add(r.Counts)
+	}
+	removed := strconv.FormatInt(counts[run.Removed], 10)
+	if counts[run.Removed] != counts[run.Candidates] {
+		removed += fmt.Sprint(" of ", counts[run.Candidates])
+	}
+	kept, _ := counts.Kept()
+	return []run.Figure{{Name: "Removed", Value: removed}, {Name: "Kept", Value: strconv.FormatInt(kept, 10)}}
+}
+
+// wording is what a run keeps of its job's settings, so that its reports can be written without them.
+type wording struct {
+	Verb     string          `json:"verb,omitempty"`
+	Template report.Template `json:"template,omitzero"`
+}
+
+// Retired returns a job that has no SQL, so all that it can do is to report what a cancelled run has removed.
+func (k Kind) Retired(pool *postgres.Pool, r run.Run, mail *delivery.Config) (run.PageWorker, error) {
+	var stored wording
+	if err := json.Unmarshal(r.Wording, &stored); err != nil {
+		return nil, fmt.Errorf("reading the wording of %s: %w", r.Key, err)
+	}
+	j := &Job{Config: *DefaultConfig(), spec: run.RetiredSpec(k.Traits(), r), mail: mail, retired: true}
+	j.Verb = cmp.Or(stored.Verb, "removed")
+	j.Template = stored.Template.Or(report.Default(report.KindReport)).WithStranded()
+	return &Bound{Job: j, pool: pool}, nil
+}

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/nightjar-run/nightjar/internal/app"
+	"github.com/nightjar-run/nightjar/internal/cleanup"
+	"github.com/nightjar-run/nightjar/internal/config"
+	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/report"
+	"github.com/nightjar-run/nightjar/internal/schedule"
+)
+
+func (c *Cleanup) dryRun(ctx context.Context, a *app.App) error {
+	if err := a.Load(); err != nil {
+		return err
+	}
+	job, err := config.JobOf[*cleanup.Job](a.Config, c.Job)
+	if err != nil {
+		return err
+	}
+	if err := a.Connect(ctx); err != nil {
+		return err
+	}
+	now, err := postgres.Now(ctx, a.Pool)
+	if err != nil {
+		return err
+	}
+	// A dry run may look ahead to a date that is not due yet.
+	if c.Date != "" && job.At(c.Date).After(now) {
+		now = job.At(c.Date)
+	}
+	date, err := job.DateFor(c.Date, now)
+	if err != nil {
+		return err
+	}
+	p, err := job.DryRun(ctx, a.Pool, date)
+	if p == nil {
+		return err
+	}
+	printErr := show(c.Format, p, func(s *screen) { printPreview(s, p, job.Zone, a.Config.Mail != nil) })
+	return errors.Join(err, printErr)
+}
+
+func printPreview(s *screen, p *cleanup.Preview, zone schedule.Zone, mails bool) {
+	s.line("Dry run of %s:%s, with the cutoff %s. Nothing was changed.\n", p.Job, p.Date, moment(&p.Cutoff, zone))
+	s.row("Rows", fmt.Sprintf("%d of %d in %s would be %s", p.Candidates, p.Rows, p.Table, p.Verb))
+	if len(p.Zones) > 0 {
+		s.row("Time zone",
+			"the rule may read a time that has no zone, so a row goes only once it matches in UTC and in "+
+				strings.Join(p.Zones, " and "))
+	}
+	if p.Backlog > 0 {
+		s.row("Backlog", fmt.Sprintf("%d more match, beyond max_rows", p.Backlog))
+	}
+	if p.Expiring > 0 {
+		s.row("Warnings", report.Count(p.Expiring, "row")+" expiring soon")
+	}
+	s.row("Guard", cmp.Or(p.Hold, "passes"))
+	if p.Hold != "" {
+		s.row("", "the run would be held until `nightjar runs resume`")
+	}
+	for _, c := range p.Cascades {
+		rows := "an unknown number of rows (this role may not read them)"
+		if c.Rows != nil {
+			rows = report.Count(*c.Rows, "row")
+		}
+		s.row("Foreign key", fmt.Sprintf("%s in %s %s (%s)", rows, c.Table, c.Effect, c.Constraint))
+	}
+	if len(p.Labels) > 0 {
+		s.row("Labels", strings.Join(p.Labels, ", "))
+	}
+	if len(p.Largest) > 0 {
+		largest := make([]string, len(p.Largest))
+		for i, account := range p.Largest {
+			largest[i] = fmt.Sprintf("%s (%s)", account.Name, report.Count(account.Count, "row"))
+		}
+		s.row("Accounts", fmt.Sprintf("%d; the largest are %s", p.Accounts, strings.Join(largest, ", ")))
+	}
+	if u := p.Unreachable; u.Count > 0 {
+		first := u.First[:min(len(u.First), report.MaxLabels)]
+		s.row("No recipient", report.Count(u.Count, "account")+": "+strings.Join(first, ", "))
+	}
+	if p.Email != nil {
+		s.line("")
+		if !mails {
+			s.line("Nothing is emailed until the config has [mail].")
+		}
+		s.row("The email for account " + p.Email.Account + ":")
+		s.line("\nSubject: %s\n\n%s", p.Email.Subject, strings.TrimSpace(p.Email.Text))
+	}
+}

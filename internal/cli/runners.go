@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/nightjar-run/nightjar/internal/app"
+	"github.com/nightjar-run/nightjar/internal/cleanup"
+	"github.com/nightjar-run/nightjar/internal/config"
+	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/reconcile"
+	"github.com/nightjar-run/nightjar/internal/run"
+	"github.com/nightjar-run/nightjar/internal/schedule"
+)
+
+// Cleanup is the cleanup command.
+type Cleanup struct {
+	Job       string        `arg:"" help:"The job's name in the config."`
+	Date      schedule.Date `help:"Work this date's run in place of the latest." placeholder:"YYYY-MM-DD"`
+	DryRun    bool          `help:"Show what the run would do, and change nothing."`
+	NoReports bool          `help:"Email no account about this run, as for a first backlog."`
+	app.Budget
+	Format
+}
+
+// Run runs the command.
+func (c *Cleanup) Run(ctx context.Context, a *app.App) error {
+	if c.DryRun {
+		return c.dryRun(ctx, a)
+	}
+	request := run.Request{From: c.Date, To: c.Date, NoReports: c.NoReports}
+	return launch[*cleanup.Job](ctx, a, c.Job, request, c.Budget, c.Format)
+}
+
+// Reconcile is the reconcile command.
+type Reconcile struct {
+	Job     string        `arg:"" help:"The job's name in the config."`
+	Date    schedule.Date `help:"Work this business date." placeholder:"YYYY-MM-DD" xor:"from,to"`
+	From    schedule.Date `and:"range" help:"The first date of a backfill." placeholder:"YYYY-MM-DD" xor:"from"`
+	To      schedule.Date `and:"range" help:"The last date of a backfill." placeholder:"YYYY-MM-DD" xor:"to"`
+	Account string        `help:"Work only this provider account."`
+	app.Budget
+	Format
+}
+
+// Run runs the command.
+func (c *Reconcile) Run(ctx context.Context, a *app.App) error {
+	request := run.Request{From: cmp.Or(c.Date, c.From), To: cmp.Or(c.Date, c.To), Account: c.Account}
+	return launch[*reconcile.Job](ctx, a, c.Job, request, c.Budget, c.Format)
+}
+
+// launch works the runs of a job of one kind, and prints how they then stand.
+func launch[Job run.Job](
+	ctx context.Context, a *app.App, name string, request run.Request, budget app.Budget, format Format,
+) error {
+	if err := a.Start(ctx); err != nil {
+		return err
+	}
+	job, err := config.JobOf[Job](a.Config, name)
+	if err != nil {
+		return err
+	}
+	launcher := a.Launcher(budget)
+	launcher.Runner.Progress = showProgress()
+	keys, err := launcher.Launch(ctx, job, request)
+	if err == nil {
+		a.PruneTask().RunOnce(ctx, a.Log)
+	}
+	printResults(ctx, a, format, keys...)
+	return err
+}
+
+// printResults prints how runs stand now. It is a courtesy, so it fails nothing: the exit code speaks of the runs.
+func printResults(ctx context.Context, a *app.App, f Format, keys ...string) {
+	ctx, cancel := postgres.Uncancelled(ctx)
+	defer cancel()
+	_ = a.Log.Sync() // Folded events come before the result.
+	runs, err := a.Monitor().Named(ctx, keys...)
+	if err != nil {
+		return
+	}
+	_ = show(f, runs, func(s *screen) {
+		for _, r := range runs {
+			s.row(r.Key, r.State, r.Result(), "reports: "+r.Reports.String())
+		}
+	})
+}

@@ -1,0 +1,106 @@
+-- name: runsCurrent :many
+-- runsCurrent picks the runs that are unfinished, those of each job's last date, and its most recent others.
+SELECT u.id FROM nightjar.runs u WHERE u.finished_at IS NULL
+UNION
+SELECT r.id FROM nightjar.jobs j, LATERAL (SELECT id FROM nightjar.runs WHERE job = j.name ORDER BY date DESC
+    LIMIT 30) r
+UNION
+SELECT r.id FROM nightjar.jobs j
+JOIN nightjar.runs r ON r.job = j.name AND r.date = (SELECT max(l.date) FROM nightjar.runs l WHERE l.job = j.name);
+
+-- name: runsOfJob :many
+SELECT id FROM nightjar.runs WHERE (@job::text = '' OR job = @job::text)
+    AND (@account::text = '' OR account = @account::text)
+ORDER BY date DESC, id DESC LIMIT @most::integer;
+
+-- name: runsDescribe :many
+SELECT sqlc.embed(r), coalesce(l.holder, '')::text AS holder,
+    m.expected, m.pending, m.sent, m.failed, m.uncertain, m.cancelled, m.resent
+FROM nightjar.runs r
+LEFT JOIN nightjar.leases l ON l.name = 'run ' || r.key AND l.expires_at > clock_timestamp(),
+LATERAL (
+    SELECT coalesce(sum(c.expected), 0)::bigint AS expected, coalesce(sum(c.pending), 0)::bigint AS pending,
+        coalesce(sum(c.sent), 0)::bigint AS sent, coalesce(sum(c.failed), 0)::bigint AS failed,
+        coalesce(sum(c.uncertain), 0)::bigint AS uncertain, coalesce(sum(c.cancelled), 0)::bigint AS cancelled,
+        coalesce(sum(c.resent), 0)::bigint AS resent
+    FROM nightjar.mailing_counts c WHERE c.run_id = r.id) m
+WHERE r.id = ANY(@ids::bigint[]) ORDER BY r.job, r.date DESC, r.account;
+
+-- name: pagesCounted :many
+-- pagesCounted sums the counts of runs that are under way: in all, and over the recent pages of their working stage.
+SELECT p.run_id, c.key::text AS counter, sum(c.value::bigint)::bigint AS total,
+    coalesce(sum(c.value::bigint) FILTER (WHERE p.stage = 1 AND p.ended_at > @since::timestamptz), 0)::bigint AS recent,
+    coalesce(min(p.started_at) FILTER (WHERE p.stage = 1
+        AND p.ended_at > @since::timestamptz), now())::timestamptz AS recent_from
+FROM nightjar.pages p, jsonb_each_text(p.counts) AS c (key, value)
+WHERE p.run_id = ANY(@ids::bigint[]) AND p.counts <> '{}' GROUP BY 1, 2;
+
+-- name: pagesLastDone :many
+SELECT run_id, max(ended_at)::timestamptz AS at FROM nightjar.pages
+WHERE run_id = ANY(@ids::bigint[]) AND state = 'done' GROUP BY 1;
+
+-- name: pagesLeft :many
+SELECT run_id, count(*) AS pages, bool_or(kind = 'external')::boolean AS external,
+    coalesce(max(note) FILTER (WHERE kind <> 'external'), '')::text AS note FROM nightjar.pages
+WHERE run_id = ANY(@ids::bigint[]) AND state IN ('pending', 'leased', 'failed') GROUP BY 1;
+
+-- name: fleet :one
+SELECT now()::timestamptz AS now,
+    coalesce((SELECT date_part('epoch', now() - due_at) FROM nightjar.deliveries
+              WHERE state = 'pending' AND claimed_by IS NULL AND due_at <= now() ORDER BY due_at
+                  LIMIT 1), 0)::float8 AS oldest_ready,
+    coalesce((SELECT date_part('epoch', now() - due_at) FROM nightjar.deliveries
+              WHERE state = 'pending' AND due_at <= now() ORDER BY due_at LIMIT 1), 0)::float8 AS oldest_due,
+    (SELECT count(*) FROM nightjar.workers WHERE expires_at > clock_timestamp())::bigint AS workers,
+    coalesce((SELECT p.blocked_by FROM nightjar.provider p
+              WHERE p.blocked_at > coalesce((SELECT max(t.at) FROM nightjar.tallies t
+                  WHERE t.sent > 0), '-infinity') + interval '1 second'
+                  AND p.blocked_at > (SELECT d.ready_at FROM nightjar.deliveries d WHERE d.state = 'pending'
+                      ORDER BY d.due_at LIMIT 1)
+    ), '')::text AS blocked_by,
+    EXISTS (SELECT FROM nightjar.provider
+        WHERE queue_refused_at > clock_timestamp() - interval '45 seconds') AS queue_refused;
+
+-- name: settledSince :one
+-- settledSince counts the reports that were settled since a moment: the whole fleet's, and one run's own.
+SELECT coalesce(sum(greatest(t.sent + t.failed + t.uncertain, 0)), 0)::bigint AS fleet,
+    coalesce(sum(greatest(t.sent + t.failed + t.uncertain, 0)) FILTER (
+        WHERE t.mailing_id IN (SELECT m.id FROM nightjar.mailings m WHERE m.run_id = @run_id)), 0)::bigint AS own
+FROM nightjar.tallies t
+WHERE t.at >= date_trunc('second', @since::timestamptz);
+
+-- name: reportsReady :one
+SELECT count(*) AS reports, coalesce(min(d.ready_at), now())::timestamptz AS since
+FROM nightjar.deliveries d
+WHERE d.state = 'pending' AND d.due_at <= now() AND d.mailing_id IN (SELECT m.id FROM nightjar.mailings m
+    WHERE m.run_id = @run_id);
+
+-- name: jobsDescribe :many
+SELECT j.name, j.paused, j.error, j.failed_at,
+    (SELECT count(*) FROM nightjar.open_differences o WHERE o.job = j.name)::bigint AS differences
+FROM nightjar.jobs j;
+
+-- name: failuresByClass :many
+SELECT m.job, d.state, d.class, count(*) AS reports
+FROM nightjar.deliveries d JOIN nightjar.mailings m ON m.id = d.mailing_id
+WHERE d.state IN ('failed', 'uncertain') GROUP BY 1, 2, 3 ORDER BY 1, 4 DESC;
+
+-- name: burnDown :many
+-- burnDown returns how many of a run's reports were settled in each second.
+SELECT t.at, sum(t.sent + t.failed + t.uncertain + t.cancelled)::bigint AS settled
+FROM nightjar.tallies t JOIN nightjar.mailings m ON m.id = t.mailing_id WHERE m.run_id = @run_id GROUP BY 1 ORDER BY 1;
+
+-- name: noticeList :many
+SELECT name, subject, summary, size, level, raised_at, notified_at FROM nightjar.notices WHERE channel = @channel;
+
+-- name: noticePut :exec
+INSERT INTO nightjar.notices (channel, name, subject, summary, size, level, raised_at, notified_at)
+VALUES (@channel, @name, @subject, @summary, @size, @level, @raised_at, @notified_at)
+ON CONFLICT (channel, name, subject) DO UPDATE SET summary = excluded.summary, size = excluded.size,
+    level = excluded.level, raised_at = excluded.raised_at, notified_at = excluded.notified_at;
+
+-- name: noticeDelete :exec
+DELETE FROM nightjar.notices WHERE channel = @channel AND name = @name AND subject = @subject;
+
+-- name: runsByKey :many
+SELECT id FROM nightjar.runs WHERE key = ANY(@keys::text[]);

@@ -1,0 +1,79 @@
+package provider
+
+import (
+	"errors"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/nightjar-run/nightjar/internal/reconcile/money"
+)
+
+// Kind is what a record is, in the words of Stripe's reporting categories.
+type Kind string
+
+// ComparedKinds names the kinds that are compared, for messages.
+const ComparedKinds = "charge, refund, dispute, charge_failure, refund_failure, dispute_reversal " +
+	"and partial_capture_reversal"
+
+// ParseKind reads a kind in any case, with blanks or underscores.
+func ParseKind(text string) Kind {
+	return Kind(strings.ReplaceAll(strings.ToLower(strings.TrimSpace(text)), " ", "_"))
+}
+
+// Compared reports whether records of this kind move a customer's money, and so are matched. Any other is only
+// totalled.
+func (k Kind) Compared() bool { return k == "charge" || k.Unsigned() }
+
+// Unsigned reports whether the kind takes money back. Systems differ on the sign of that, so it is compared without.
+func (k Kind) Unsigned() bool {
+	switch k {
+	case "refund", "dispute", "charge_failure", "refund_failure", "dispute_reversal", "partial_capture_reversal":
+		return true
+	}
+	return false
+}
+
+// Record is one movement of money, in the provider's books or in the application's.
+type Record struct {
+	// ID is the provider's own, by which a record that is read twice is known.
+	ID        string
+	Kind      Kind
+	Reference string
+	// Currency and Amount are what the customer was charged.
+	Currency money.Currency
+	Amount   money.Amount
+	At       time.Time
+	// Settled, Gross and Fee are what moved in the provider's balance.
+	Settled    money.Currency
+	Gross, Fee money.Amount
+}
+
+const maxText = 500
+
+var errText = errors.New("an id, kind or reference is over 500 bytes or is not UTF-8 text")
+
+func (r *Record) check() error {
+	for _, text := range []string{r.ID, string(r.Kind), r.Reference} {
+		if len(text) > maxText || !utf8.ValidString(text) || strings.IndexByte(text, 0) >= 0 {
+			return errText
+		}
+	}
+	return nil
+}
+
+// ReadMoney sets the record's currency and amount from a plain number in the given units, and checks the record.
+func (r *Record) ReadMoney(amount, code string, units money.Units) error {
+	currency, digits, err := money.ParseCurrency(code)
+	if err != nil {
+		return err
+	}
+	r.Amount, err = money.ParsePlain(amount, units, digits)
+	if err != nil {
+		return err
+	}
+	r.Currency = currency
+	r.Settled = currency
+	r.Gross = r.Amount
+	return r.check()
+}

@@ -1,0 +1,77 @@
+package run
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/postgres"
+)
+
+// Reopen lets a held run go on, with its failed pages to be tried again. If the job's rule has changed, or its spec
+// asks for it, the pages that are left give way to a new plan; otherwise the plan stands approved as it is.
+func Reopen(ctx context.Context, pool *postgres.Pool, spec Spec, r Run) error {
+	return amend(ctx, pool, r, func(tx pgx.Tx, r Run) error {
+		q := queries(tx)
+		if (r.Rule != spec.Rule || spec.Replans) && !r.Cancelling {
+			if err := q.pagesCancel(ctx, r.ID); err != nil {
+				return err
+			}
+			if err := addPages(ctx, tx, r.ID, NewPage{Kind: Plan, Stage: Planning}); err != nil {
+				return err
+			}
+		}
+		if _, err := q.pagesRetry(ctx, pagesRetryParams{RunID: r.ID}); err != nil {
+			return err
+		}
+		return q.runReopen(ctx, runReopenParams{ID: r.ID, Rule: spec.Rule})
+	})
+}
+
+// RetryPages replays one failed page of a run, or all of them if page is 0. It approves nothing: a run that the guard
+// holds has no failed page.
+func RetryPages(ctx context.Context, pool *postgres.Pool, r Run, page int64) error {
+	return amend(ctx, pool, r, func(tx pgx.Tx, r Run) error {
+		n, err := queries(tx).pagesRetry(ctx, pagesRetryParams{RunID: r.ID, Page: page})
+		if err != nil {
+			return err
+		}
+		if n == 0 {
+			return failure.Usage.Errorf("there is no such failed page; `nightjar runs show %s` lists the pages", r.Key)
+		}
+		return queries(tx).runReopen(ctx, runReopenParams{ID: r.ID, Rule: r.Rule})
+	})
+}
+
+// Cancel drops the pages that are left, even one under way, and leaves the finalizer to report what was done.
+func Cancel(ctx context.Context, pool *postgres.Pool, r Run) error {
+	return amend(ctx, pool, r, func(tx pgx.Tx, r Run) error {
+		q := queries(tx)
+		if err := q.pagesCancel(ctx, r.ID); err != nil {
+			return err
+		}
+		if _, err := q.pagesRetry(ctx, pagesRetryParams{RunID: r.ID}); err != nil {
+			return err
+		}
+		return q.runReopen(ctx, runReopenParams{ID: r.ID, Rule: r.Rule, Cancelling: true})
+	})
+}
+
+// amend changes a run that is not finalized. It locks the whole row, so it waits for any page that is adding pages,
+// and sees those too.
+func amend(ctx context.Context, pool *postgres.Pool, r Run, change func(pgx.Tx, Run) error) error {
+	return postgres.Tx(ctx, pool, postgres.Limits{Silence: 10 * time.Second}, func(tx pgx.Tx) error {
+		r, err := queries(tx).runLockWhole(ctx, r.ID)
+		if err != nil {
+			return err
+		}
+		if !r.Unfinalized() {
+			return failure.Usage.Errorf(
+				"%s is %s and has no pages left; `nightjar deliveries` deals with its reports", r.Key, r.State,
+			)
+		}
+		return change(tx, r)
+	})
+}

@@ -1,0 +1,203 @@
+package run
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/nightjar-run/nightjar/internal/delivery"
+	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/schedule"
+)
+
+// Job is one job of the config, of any kind.
+type Job interface {
+	Spec() Spec
+	// Check tries the job against the database for `nightjar doctor`, and commits nothing.
+	Check(ctx context.Context, pool *postgres.Pool, checkup Checkup) ([]Finding, error)
+	// Unopened returns the scheduled time of a run that is due by now and does not exist, or the zero time.
+	Unopened(ctx context.Context, pool *postgres.Pool, now time.Time) (time.Time, error)
+	// Unreported reports whether the job's runs have results that only a launch will turn into mail.
+	Unreported(ctx context.Context, pool *postgres.Pool) (bool, error)
+	// Bind checks the job against the database and the environment, and makes it ready to work.
+	Bind(ctx context.Context, pool *postgres.Pool) (BoundJob, error)
+	// ForCancel returns as much of the job as ending a run needs. It works even if the job's SQL no longer does.
+	ForCancel(ctx context.Context, pool *postgres.Pool) PageWorker
+}
+
+// Names returns the names of the jobs.
+func Names(jobs []Job) []string {
+	names := make([]string, len(jobs))
+	for i, job := range jobs {
+		names[i] = job.Spec().Name
+	}
+	return names
+}
+
+// PageWorker does the pages of a job's runs.
+type PageWorker interface {
+	Spec() Spec
+	// Work does one page, which it must end with a successful Commit or with an error.
+	Work(ctx context.Context, task *Task) error
+}
+
+// BoundJob is a job that is ready to work.
+type BoundJob interface {
+	PageWorker
+	// Launch opens the runs that the request means, has the runner work them, and returns their keys.
+	Launch(ctx context.Context, runner Runner, request Request, now time.Time) (keys []string, err error)
+}
+
+// Request says which runs a command means. With no dates it means those that are due.
+type Request struct {
+	From, To schedule.Date
+	Account  string
+	// NoReports says that no account is to be emailed about these runs.
+	NoReports bool
+}
+
+// Kind is a kind of job. It speaks for runs as they are stored, so it needs no config.
+type Kind interface {
+	Traits() Traits
+	// Summarize words what a run has done, going by its counts so far.
+	Summarize(r Run) Summary
+	// SummarizeDate gives the headline figures of all a job's runs on one date.
+	SummarizeDate(runs []Run) []Figure
+	// Retired returns what is needed to cancel a run whose job has left the config. The mail settings may be nil.
+	Retired(pool *postgres.Pool, r Run, mail *delivery.Config) (PageWorker, error)
+}
+
+// KindName is the name of a kind's table in the config, and of the program that runs its jobs.
+type KindName string
+
+// Kinds is every kind of job, by name.
+type Kinds map[KindName]Kind
+
+// Of returns the kind of a stored run.
+func (kinds Kinds) Of(r Run) (Kind, error) {
+	kind, known := kinds[r.Kind]
+	if !known {
+		return nil, failure.Setting.Errorf("%s is a %s run, which this build lacks; upgrade Nightjar", r.Key, r.Kind)
+	}
+	return kind, nil
+}
+
+// Traits is what all jobs of one kind have in common.
+type Traits struct {
+	Name KindName
+	// Headline is the counter that the log gives for a finished run.
+	Headline Counter
+	// InOrder says that a job's run must be finalized before its next one is opened.
+	InOrder bool
+	// PerAccount says that a job has a run for each of its accounts, over a window of time. Its pace is then measured
+	// in accounts, since nobody knows beforehand how many pages one has. Any other job's pace is measured in rows.
+	PerAccount bool
+}
+
+// Summary is a run's result in its kind's own words.
+type Summary struct {
+	// Result is a phrase such as "120 of 126 removed, 6 kept", and Detail may say more.
+	Result, Detail string
+	// Fields is a JSON object whose fields are added to the run's in the output of commands. They are a contract.
+	Fields json.RawMessage
+}
+
+// Figure is a named number, worded for the dashboard.
+type Figure struct{ Name, Value string }
+
+// Checkup says how a job is to be checked.
+type Checkup struct {
+	Now time.Time
+	// Rehearse allows changes that are rolled back, although a trigger's outside effects cannot be.
+	Rehearse bool
+}
+
+// Severity is how much a finding matters. Its values are what `nightjar doctor` prints.
+type Severity string
+
+// The severities.
+const (
+	Fine    Severity = "ok"
+	Warning Severity = "warn"
+	// Blocker means that the job cannot run until this is fixed.
+	Blocker Severity = "FAIL"
+)
+
+// Finding is something about a job that its owner should know.
+type Finding struct {
+	Severity Severity
+	Text     string
+	Fix      string
+}
+
+// Settings are those that every job has.
+type Settings struct {
+	schedule.Schedule
+	Deadline schedule.Duration `toml:"deadline"`
+	Lease    schedule.Duration `toml:"lease"`
+}
+
+// DefaultSettings returns the settings that a job may leave out.
+func DefaultSettings() Settings {
+	return Settings{Deadline: schedule.For(time.Hour), Lease: schedule.For(30 * time.Second)}
+}
+
+// Spec is what the runner, the clock and the alerts know of a job.
+type Spec struct {
+	Kind Traits
+	Name string
+	Settings
+	// Rule is a fingerprint of the settings that decide what the job does.
+	Rule string
+	// Workers is how many pages are worked at once, and Pause how long each worker rests between two.
+	Workers int
+	Pause   time.Duration
+	// Staggered says that each recipient's report is ready at their own time, and its deadline counts from then.
+	Staggered bool
+	// Replans says that resuming always plans anew, since what the job reads may have been replaced.
+	Replans bool
+	// Wording is JSON that each run keeps, with which it can be reported after the job has left the config.
+	Wording string
+}
+
+// RetiredSpec returns the spec of a job that is known only by one of its runs.
+func RetiredSpec(kind Traits, r Run) Spec {
+	return Spec{Kind: kind, Name: r.Job, Settings: DefaultSettings(), Rule: r.Rule, Workers: 1}
+}
+
+// Table returns the name of the job's table in the config.
+func (s Spec) Table() string { return string(s.Kind.Name) + "." + s.Name }
+
+// Setting returns the full name of one of the job's settings.
+func (s Spec) Setting(name string) string { return s.Table() + "." + name }
+
+// Wrong returns the error for a fault in one of the job's settings.
+func (s Spec) Wrong(setting, format string, args ...any) error {
+	return failure.InSetting(s.Setting(setting), format, args...)
+}
+
+// Validate names the first shared setting that is wrong.
+func (s Spec) Validate() error {
+	switch {
+	case s.Cron.String() == "":
+		return s.Wrong("schedule", `not set; write it as "0 2 * * *"`)
+	case s.Deadline.Duration <= 0:
+		return s.Wrong("deadline", "must be more than 0s")
+	case s.Lease.Duration < time.Second:
+		return s.Wrong("lease", "must be at least 1s")
+	}
+	return nil
+}
+
+// ScanLimits are for the job's transactions that lock no row of the application's and may be long.
+func (s Spec) ScanLimits() postgres.Limits {
+	return postgres.Limits{Statement: max(s.Deadline.Duration, time.Hour), Silence: s.Lease.Duration / 2}
+}
+
+// ReadLimits are ScanLimits for a transaction that only reads.
+func (s Spec) ReadLimits() postgres.Limits {
+	limits := s.ScanLimits()
+	limits.ReadOnly = true
+	return limits
+}

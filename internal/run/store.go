@@ -1,0 +1,206 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/mail"
+	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/schedule"
+)
+
+// Store is how other packages read and change jobs, runs and pages.
+type Store struct{ db postgres.DB }
+
+// In returns the store as a pool or a transaction sees it.
+func In(db postgres.DB) Store { return Store{db} }
+
+// JobState is what is stored about a job apart from its runs.
+type JobState struct {
+	// FirstSeenAt is when the clock and the alerts began to expect runs.
+	FirstSeenAt time.Time
+	Paused      bool
+}
+
+// RegisterJobs notes when each job was first seen.
+func (s Store) RegisterJobs(ctx context.Context, names []string) error {
+	return failure.While("registering the jobs", queries(s.db).registerJobs(ctx, names))
+}
+
+// Job returns a job's state. The error is of the kind failure.NotFound if the database has never seen the job.
+func (s Store) Job(ctx context.Context, name string) (JobState, error) {
+	row, err := queries(s.db).jobStatus(ctx, name)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return JobState{}, failure.NotFound.Errorf("there is no job %q", name)
+	}
+	return JobState(row), failure.While("reading the state of "+name, err)
+}
+
+// SetPaused stops a job between pages, or lets it go on.
+func (s Store) SetPaused(ctx context.Context, job string, paused bool) error {
+	return failure.While(
+		"pausing or resuming "+job, queries(s.db).pauseJob(ctx, pauseJobParams{Name: job, Paused: paused}),
+	)
+}
+
+// RecordError keeps the error that ended a launch of the job, for the alerts to show. A nil error clears it.
+func (s Store) RecordError(ctx context.Context, job string, cause error) error {
+	text := ""
+	if cause != nil {
+		text = mail.OneLine(cause.Error(), 500)
+	}
+	return postgres.StoreText(func(fit func(string) string) error {
+		return queries(s.db).jobSetError(ctx, jobSetErrorParams{Name: job, Error: fit(text)})
+	})
+}
+
+// JobsUnfinished returns the jobs that have an unfinished run, leaving out the given ones.
+func (s Store) JobsUnfinished(ctx context.Context, except ...string) ([]string, error) {
+	jobs, err := queries(s.db).jobsUnfinished(ctx)
+	jobs = slices.DeleteFunc(jobs, func(job string) bool { return slices.Contains(except, job) })
+	return jobs, failure.While("listing the unfinished jobs", err)
+}
+
+// Find returns the run with this key. The error is of the kind failure.NotFound if there is none.
+func (s Store) Find(ctx context.Context, key string) (Run, error) {
+	r, err := queries(s.db).runByKey(ctx, key)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return r, failure.NotFound.Errorf("there is no run %q; `nightjar runs list` shows their keys", key)
+	}
+	return r, failure.While("reading "+key, err)
+}
+
+// Newest returns the job's run with the latest date, or nil if it has none.
+func (s Store) Newest(ctx context.Context, job string) (*Run, error) {
+	return firstOrNil(queries(s.db).runNewest(ctx, job))
+}
+
+// LastWorkedBefore returns the job's last run before a date that was not skipped, or nil if there is none.
+func (s Store) LastWorkedBefore(ctx context.Context, job string, date schedule.Date) (*Run, error) {
+	return firstOrNil(queries(s.db).runBefore(ctx, runBeforeParams{Job: job, Date: date}))
+}
+
+func firstOrNil(runs []Run, err error) (*Run, error) {
+	if len(runs) == 0 {
+		return nil, reading(err)
+	}
+	return &runs[0], nil
+}
+
+func reading(err error) error { return failure.While("reading runs", err) }
+
+// OnDate returns the job's runs on a date, by account.
+func (s Store) OnDate(ctx context.Context, job string, date schedule.Date) ([]Run, error) {
+	runs, err := queries(s.db).runsOnDate(ctx, runsOnDateParams{Job: job, Date: date})
+	return runs, reading(err)
+}
+
+// Overlapping returns an account's runs whose windows overlap the given one, oldest first.
+func (s Store) Overlapping(ctx context.Context, job, account string, start, end time.Time) ([]Run, error) {
+	window := runsOverlappingParams{Job: job, Account: account, WindowStart: start, WindowEnd: end}
+	runs, err := queries(s.db).runsOverlapping(ctx, window)
+	return runs, reading(err)
+}
+
+// Unfinalized returns the job's open and held runs, oldest first.
+func (s Store) Unfinalized(ctx context.Context, job string) ([]Run, error) {
+	runs, err := queries(s.db).runsUnfinalized(ctx, job)
+	return runs, reading(err)
+}
+
+// Unowned returns the job's open runs that have no live runner and something that a runner could do.
+func (s Store) Unowned(ctx context.Context, job string) ([]Run, error) {
+	runs, err := queries(s.db).runsWorkable(ctx, job)
+	if err != nil || len(runs) == 0 {
+		return nil, reading(err)
+	}
+	leases := make([]string, len(runs))
+	for i, r := range runs {
+		leases[i] = r.leaseName()
+	}
+	live, err := postgres.LiveLeases(ctx, s.db, leases...)
+	return slices.DeleteFunc(runs, func(r Run) bool { return live[r.leaseName()] }), err
+}
+
+func (r Run) leaseName() string { return "run " + r.Key }
+
+// AwaitingWorkers returns some of the jobs' runs that have an external page to claim, oldest window first.
+func (s Store) AwaitingWorkers(ctx context.Context, jobs []string) ([]Run, error) {
+	runs, err := queries(s.db).runsAwaitingWorkers(ctx, jobs)
+	return runs, reading(err)
+}
+
+// FinalizedIDs returns the ids of an account's finalized runs.
+func (s Store) FinalizedIDs(ctx context.Context, job, account string) ([]int64, error) {
+	ids, err := queries(s.db).runIDsFinalized(ctx, runIDsFinalizedParams{Job: job, Account: account})
+	return ids, reading(err)
+}
+
+// IDsOnDate returns the ids of all jobs' runs on a date.
+func (s Store) IDsOnDate(ctx context.Context, date schedule.Date) ([]int64, error) {
+	ids, err := queries(s.db).runIDsOnDate(ctx, date)
+	return ids, reading(err)
+}
+
+// Dates returns the date of each of the runs.
+func (s Store) Dates(ctx context.Context, ids []int64) (map[int64]schedule.Date, error) {
+	rows, err := queries(s.db).runDates(ctx, ids)
+	dates := make(map[int64]schedule.Date, len(rows))
+	for _, row := range rows {
+		dates[row.ID] = row.Date
+	}
+	return dates, reading(err)
+}
+
+// RecentDates returns the dates of the job's runs that were opened in the last week.
+func (s Store) RecentDates(ctx context.Context, job string) ([]schedule.Date, error) {
+	dates, err := queries(s.db).runDatesRecent(ctx, job)
+	return dates, reading(err)
+}
+
+// AccountDate is a date on which an account should have a run.
+type AccountDate = datesMissedRow
+
+// MissedQuery says where to look for dates that have no run.
+type MissedQuery = datesMissedParams
+
+// Missed finds, for each account, the dates up to the latest that have no run.
+func (s Store) Missed(ctx context.Context, query MissedQuery) ([]AccountDate, error) {
+	missed, err := queries(s.db).datesMissed(ctx, query)
+	return missed, reading(err)
+}
+
+// Quieten makes a run that is not yet finalized send no reports to accounts.
+func (s Store) Quieten(ctx context.Context, r Run) error {
+	return failure.While("turning off the reports of "+r.Key, queries(s.db).quieten(ctx, r.ID))
+}
+
+// Page returns a page with its run. The error is of the kind failure.NotFound if there is no such page.
+func (s Store) Page(ctx context.Context, id int64) (Page, Run, error) {
+	page, err := queries(s.db).pageByID(ctx, id)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return Page{}, Run{}, ErrNoSuchPage
+	}
+	if err != nil {
+		return Page{}, Run{}, failure.While("reading a page", err)
+	}
+	r, err := queries(s.db).runByID(ctx, page.RunID)
+	return page, r, reading(err)
+}
+
+// ErrNoSuchPage means that an id names no page.
+var ErrNoSuchPage = failure.NotFound.Errorf("there is no such page")
+
+// PageStatus is a page as operators see it. Its JSON form is a contract.
+type PageStatus = pagesOfRunRow
+
+// Pages returns a run's first pages. The failed and the leased ones come first.
+func (s Store) Pages(ctx context.Context, runID int64, most int) ([]PageStatus, error) {
+	pages, err := queries(s.db).pagesOfRun(ctx, pagesOfRunParams{RunID: runID, Most: most})
+	return pages, failure.While("reading the pages", err)
+}
