@@ -53,5 +53,5 @@ func Sibling(name string) (string, error) {
 		}
 	}
 	return "", failure.Setting.Errorf(
-		"`%s` is neither in %s nor on the PATH; install all five programs together", name, filepath.Dir(self))
+		"`%s` is neither in %s nor on the PATH; install all of Nightjar's programs together", name, filepath.Dir(self))
 }

@@ -208,8 +208,8 @@ func kept(_ *Status, j JobStatus) *Alert {
 	return &Alert{
 		Name: RowsKept, Summary: summary, size: rows,
 		Action: fmt.Sprintf(
-			"find the cause with `cleanup %s --dry-run` and `nightjar doctor`; this clears when a run keeps none",
-			j.Name,
+			"find the cause with `%s %s --dry-run` and `nightjar doctor`; this clears when a run keeps none",
+			r.Kind, j.Name,
 		),
 	}
 }

@@ -70,10 +70,11 @@ func (g gauges) lastDate(j JobStatus) {
 	for _, r := range j.LatestRuns() {
 		runs[string(r.State)]++
 		kept, _ := r.Counts.Kept()
-		add(rows, map[string]int64{
-			"candidates": r.Counts[run.Candidates], "removed": r.Counts[run.Removed], "kept": kept,
-			"matched": r.Counts[run.Matched],
-		})
+		counted := map[string]int64{"kept": kept}
+		for _, counter := range []run.Counter{run.Candidates, run.Removed, run.Matched, r.Traits.Headline} {
+			counted[string(counter)] = r.Counts[counter]
+		}
+		add(rows, counted)
 		add(reports, map[string]int64{
 			"pending": r.Reports.Pending, "sent": r.Reports.Sent, "failed": r.Reports.Failed,
 			"uncertain": r.Reports.Uncertain, "cancelled": r.Reports.Cancelled,
