@@ -47,18 +47,19 @@ linters:
           ]
         background:
           list-mode: lax
-          files: ["**/internal/background/**", "!$test"]
+          files: ["**/internal/background/**", "**/internal/places/**", "!$test"]
           deny: *up
           allow: [
             *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake,
             &background github.com/nightjar-run/nightjar/internal/background,
+            &places github.com/nightjar-run/nightjar/internal/places,
           ]
         transport:
           list-mode: lax
           files: ["**/internal/mail/**", "**/internal/outbox/**", "!$test"]
           deny: *up
           allow: [
-            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
             &mail github.com/nightjar-run/nightjar/internal/mail,
             &outbox github.com/nightjar-run/nightjar/internal/outbox,
           ]
@@ -67,7 +68,7 @@ linters:
           files: ["**/internal/broker/**", "**/internal/report/**", "!$test"]
           deny: *up
           allow: [
-            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
             *mail, *outbox,
             &broker github.com/nightjar-run/nightjar/internal/broker,
             &report github.com/nightjar-run/nightjar/internal/report,
@@ -77,7 +78,7 @@ linters:
           files: ["**/internal/delivery/**", "!$test"]
           deny: *up
           allow: [
-            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
             *mail, *outbox, *broker, *report,
             &delivery github.com/nightjar-run/nightjar/internal/delivery,
           ]
@@ -86,17 +87,26 @@ linters:
           files: ["**/internal/run/**", "!$test"]
           deny: *up
           allow: [
-            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
             *mail, *outbox, *broker, *report, *delivery,
             &run github.com/nightjar-run/nightjar/internal/run,
+          ]
+        mailing:
+          list-mode: lax
+          files: ["**/internal/mailing/**", "!$test"]
+          deny: *up
+          allow: [
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
+            *mail, *outbox, *broker, *report, *delivery, *run,
+            &mailing github.com/nightjar-run/nightjar/internal/mailing,
           ]
         jobs:
           list-mode: lax
           files: ["**/internal/cleanup/**", "**/internal/reconcile/**", "!$test"]
           deny: *up
           allow: [
-            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
-            *mail, *outbox, *broker, *report, *delivery, *run,
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
+            *mail, *outbox, *broker, *report, *delivery, *run, *mailing,
             &cleanup github.com/nightjar-run/nightjar/internal/cleanup,
             &reconcile github.com/nightjar-run/nightjar/internal/reconcile,
           ]
@@ -105,8 +115,8 @@ linters:
           files: ["**/internal/clock/**", "**/internal/monitor/**", "**/internal/retention/**", "!$test"]
           deny: *up
           allow: [
-            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
-            *mail, *outbox, *broker, *report, *delivery, *run, *cleanup, *reconcile,
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
+            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *cleanup, *reconcile,
             &clock github.com/nightjar-run/nightjar/internal/clock,
             &monitor github.com/nightjar-run/nightjar/internal/monitor,
             &retention github.com/nightjar-run/nightjar/internal/retention,
@@ -116,8 +126,8 @@ linters:
           files: ["**/internal/httpserver/**", "!$test"]
           deny: *up
           allow: [
-            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
-            *mail, *outbox, *broker, *report, *delivery, *run, *cleanup, *reconcile, *clock, *monitor,
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
+            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *cleanup, *reconcile, *clock, *monitor,
             *retention,
             &httpserver github.com/nightjar-run/nightjar/internal/httpserver,
           ]
@@ -126,8 +136,8 @@ linters:
           files: ["**/internal/dashboard/**", "**/internal/pageapi/**", "!$test"]
           deny: *up
           allow: [
-            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
-            *mail, *outbox, *broker, *report, *delivery, *run, *cleanup, *reconcile, *clock, *monitor,
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
+            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *cleanup, *reconcile, *clock, *monitor,
             *retention, *httpserver,
             &dashboard github.com/nightjar-run/nightjar/internal/dashboard,
             &pageapi github.com/nightjar-run/nightjar/internal/pageapi,
@@ -137,8 +147,8 @@ linters:
           files: ["**/internal/config/**", "!$test"]
           deny: *up
           allow: [
-            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
-            *mail, *outbox, *broker, *report, *delivery, *run, *cleanup, *reconcile, *clock, *monitor,
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
+            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *cleanup, *reconcile, *clock, *monitor,
             *retention, *httpserver, *dashboard, *pageapi,
             &config github.com/nightjar-run/nightjar/internal/config,
           ]
@@ -147,8 +157,8 @@ linters:
           files: ["**/internal/app/**", "!$test"]
           deny: *up
           allow: [
-            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
-            *mail, *outbox, *broker, *report, *delivery, *run, *cleanup, *reconcile, *clock, *monitor,
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
+            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *cleanup, *reconcile, *clock, *monitor,
             *retention, *httpserver, *dashboard, *pageapi, *config,
             &app github.com/nightjar-run/nightjar/internal/app,
           ]
@@ -157,8 +167,8 @@ linters:
           files: ["**/internal/cli/**", "**/internal/demo/**", "!$test"]
           deny: *up
           allow: [
-            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background,
-            *mail, *outbox, *broker, *report, *delivery, *run, *cleanup, *reconcile, *clock, *monitor,
+            *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
+            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *cleanup, *reconcile, *clock, *monitor,
             *retention, *httpserver, *dashboard, *pageapi, *config, *app,
             &cli github.com/nightjar-run/nightjar/internal/cli,
             &demo github.com/nightjar-run/nightjar/internal/demo,

@@ -57,11 +57,28 @@ sql:
           - {column: nightjar.runs.kind, go_type: {type: KindName}}
           - {column: nightjar.runs.state, go_type: {type: State}}
           - {column: nightjar.runs.counts, go_type: {type: Counts}}
+          - {column: nightjar.runs.rule_text, go_type: {type: RuleText}}
           - {column: nightjar.pages.kind, go_type: {type: PageKind}}
           - {column: nightjar.pages.stage, go_type: {type: Stage}}
           - {column: nightjar.pages.state, go_type: {type: PageState}}
           - {column: nightjar.pages.counts, go_type: {type: Counts}}
           - {column: nightjar.pages.history, go_type: {type: PastAttempt, slice: true}}
+  - <<: *package
+    queries: internal/places/queries
+    gen:
+      go:
+        <<: *go
+        out: internal/places
+        overrides:
+          - {column: nightjar.places.state, go_type: {type: state}}
+  - <<: *package
+    queries: internal/mailing/queries
+    gen:
+      go:
+        <<: *go
+        out: internal/mailing
+        overrides:
+          - {column: nightjar.unmailed.kind, go_type: github.com/nightjar-run/nightjar/internal/report.Kind}
   - <<: *package
     queries: internal/cleanup/queries
     gen: {go: {<<: *go, out: internal/cleanup}}
@@ -83,4 +100,5 @@ sql:
           - {column: nightjar.runs.kind, go_type: github.com/nightjar-run/nightjar/internal/run.KindName}
           - {column: nightjar.runs.state, go_type: github.com/nightjar-run/nightjar/internal/run.State}
           - {column: nightjar.runs.counts, go_type: github.com/nightjar-run/nightjar/internal/run.Counts}
+          - {column: nightjar.runs.rule_text, go_type: github.com/nightjar-run/nightjar/internal/run.RuleText}
           - {column: nightjar.notices.name, go_type: {type: AlertName}}

@@ -223,6 +223,7 @@ func TestBehindPgBouncerInTransactionModeOverTLS(t *testing.T) {
 		"ini": fmt.Sprintf("[databases]\n* = host=127.0.0.1 port=%d\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"+
 			"listen_port = %d\nunix_socket_dir =\n"+
 			"pool_mode = transaction\ndefault_pool_size = 6\nserver_round_robin = 1\nauth_type = plain\n"+
+			"max_client_conn = 12\n"+
 			"auth_file = %s\n"+
 			"client_tls_sslmode = require\nclient_tls_key_file = %s\nclient_tls_cert_file = %[4]s\n", w.pg.Port, port,
 			in("users"), in("pem")),
@@ -238,7 +239,27 @@ func TestBehindPgBouncerInTransactionModeOverTLS(t *testing.T) {
 
 	w.migrated().worker()
 	w.worker()
-	w.run(0, "cleanup", "items")
+	// A pooler that is full is waited for.
+	var others []*pgx.Conn
+	for {
+		conn, err := pgx.Connect(t.Context(), w.env["NIGHTJAR_DATABASE_URL"])
+		if err != nil {
+			w.contains(err.Error(), "no more connections allowed")
+			break
+		}
+		others = append(others, conn)
+	}
+	refusals := func() int {
+		log, _ := os.ReadFile(in("log"))
+		return strings.Count(string(log), "pooler error: no more connections allowed")
+	}
+	before := refusals()
+	runner := w.start("cleanup", "items")
+	w.await("the runner has been refused twice", func() bool { return refusals() >= before+2 || runner.done() })
+	for _, conn := range others {
+		conn.Close(t.Context())
+	}
+	runner.exits(0)
 	w.judgeExact(300)
 	w.lacks(w.logs(), `"level":"warn"`)
 }

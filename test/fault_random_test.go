@@ -92,12 +92,13 @@ func (c *chaos) failOverBehind() {
 }
 
 func TestRandomFaults(t *testing.T) {
-	w := worldWithOwnPostgres(t).withOwnBroker(1).items(
-		*soakReports, "lease = '2s'\nmax_attempts = 100\nconnections = 4", "lease = '3s'\nbatch_size = 1000",
+	w := worldWithOwnPostgres(t).withOwnBroker(1).items(*soakReports, "", "")
+	w.config(
+		mailTable + "lease = '2s'\nmax_attempts = 100\nconnections = 4" + sharedJobs(shortLease+"batch_size = 1000"),
 	)
-	database, broker, node := w.through("NIGHTJAR_DATABASE_URL", w.pg.Port), w.through(
-		"NIGHTJAR_AMQP_URL", w.broker.Nodes[0].Port,
-	), w.broker.Nodes[0]
+	node := w.broker.Nodes[0]
+	database := w.through("NIGHTJAR_DATABASE_URL", w.pg.Port)
+	broker := w.through("NIGHTJAR_AMQP_URL", node.Port)
 	c := &chaos{world: w, random: rand.New(rand.NewPCG(*soakSeed, 0))}
 	c.opened.L = &c.mu
 	w.smtp.Script(c.script)
@@ -126,6 +127,15 @@ func TestRandomFaults(t *testing.T) {
 	}
 	c.runner.wait()
 	w.run(0, "cleanup", "items")
+
+	// The second job closes the mailing that both share, and is killed when it has written all of it.
+	gate := w.gate("BEFORE DELETE ON nightjar.unmailed FOR EACH STATEMENT")
+	closer := w.start("cleanup", "odd_items")
+	gate.await()
+	closer.kill()
+	gate.abort()
+	counted["runner killed"]++
+	w.run(0, "cleanup", "odd_items")
 
 	api := func(path string) func() {
 		// It may be gone already.

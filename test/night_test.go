@@ -111,6 +111,8 @@ func (w *world) only(address string) letter {
 
 func owner(account int) string { return fmt.Sprintf("owner%d@customer.example", account) }
 
+var andMore = regexp.MustCompile(`and (\d+) more`)
+
 var itemName = regexp.MustCompile(`(\d+)-item-(-?\d+)`)
 
 // checkReport holds one mail against what its account lost.
@@ -126,6 +128,14 @@ func (w *world) checkReport(account int, l letter) {
 				w.Fatalf("%s was told of %s", l.to, name[0])
 			}
 			seen[name[0]] = true
+		}
+		if strings.Contains(body, "Odd items:") { // Each of two jobs has a section, with its own limit on labels.
+			more := 0
+			if found := andMore.FindStringSubmatch(body); found != nil {
+				more, _ = strconv.Atoi(found[1])
+			}
+			equal(w, "items in the sections for "+l.to, len(seen)+more, lost)
+			continue
 		}
 		equal(w, "labels for "+l.to, len(seen), min(lost, 10))
 		if lost > 10 {
@@ -164,7 +174,13 @@ func (w *world) judge(accounts int, except ...int) (extra int) {
 			}
 		}
 	}
-	r := w.latest()
+	runs := w.runs()
+	r := runs[0]
+	for _, other := range runs {
+		if other.Job == "odd_items" {
+			r.Removed += other.Removed
+		}
+	}
 	equal(w, "removed", r.Removed, int64(removed))
 	if int64(extra) > r.Reports.Resent+w.forgotten {
 		w.Fatalf("%d extra copies, and only %d uncertain outcomes", extra, r.Reports.Resent)

@@ -191,7 +191,9 @@ func TestOneFailingAccountHoldsUpNoOtherAndItsPageIsReplayed(t *testing.T) {
 	w.run(0, "nightjar", "runs", "retry", key, "--page", w.text("SELECT id FROM nightjar.pages WHERE state = 'failed'"))
 	equal(w, "requests for the replay", stripe.Requests.Load()-before, 1)
 	w.expect("SELECT count(*) FROM nightjar.runs WHERE state = 'finished' AND counts->>'matched' = '1'", "3")
-	w.only("ops@example.com")
+	digests := w.inbox()["ops@example.com"]
+	equal(w, "digests", len(digests), 2)
+	w.contains(digests[1].subject+digests[1].text, "update, no differences", "1 account, 1 record matched")
 }
 
 const plainCSV = `provider = { type = "csv", path = "in/{account}/{date}*.csv", columns = { id = "id", ` +

@@ -18,6 +18,7 @@ import (
 	"github.com/nightjar-run/nightjar/internal/devstack"
 	"github.com/nightjar-run/nightjar/internal/fake"
 	"github.com/nightjar-run/nightjar/internal/monitor"
+	"github.com/nightjar-run/nightjar/internal/postgres/pgtest"
 )
 
 // world is one installation.
@@ -141,16 +142,9 @@ func (w *world) begin() pgx.Tx {
 // text returns a query's rows as "a b; c d".
 func (w *world) text(query string) string {
 	w.Helper()
-	rows, _ := w.db.Query(w.Context(), query, pgx.QueryExecModeSimpleProtocol)
-	lines, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (string, error) {
-		var cells []string
-		for _, cell := range row.RawValues() {
-			cells = append(cells, string(cell))
-		}
-		return strings.Join(cells, " "), nil
-	})
+	text, err := pgtest.Text(w.Context(), w.db, query)
 	w.must(err)
-	return strings.Join(lines, "; ")
+	return text
 }
 
 func (w *world) expect(query, want string) {

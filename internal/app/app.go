@@ -64,17 +64,24 @@ func (a *App) Load() (err error) {
 	return nil
 }
 
+// These are the most connections that a process opens, unless the URL says otherwise. There may be many workers and
+// clocks, and two are all that each needs.
+const (
+	residentConnections = 2
+	defaultConnections  = 10
+)
+
 // openPool makes the pool, which connects only when it is first used.
-func (a *App) openPool(ctx context.Context) (err error) {
+func (a *App) openPool(ctx context.Context, connections int) (err error) {
 	if a.Pool == nil {
-		a.Pool, err = postgres.Open(ctx, Env(postgres.URLSetting), a.Holder)
+		a.Pool, err = postgres.Open(ctx, Env(postgres.URLSetting), a.Holder, connections)
 	}
 	return err
 }
 
 // Connect reaches the database. It needs neither the config nor Nightjar's schema.
 func (a *App) Connect(ctx context.Context) error {
-	if err := a.openPool(ctx); err != nil {
+	if err := a.openPool(ctx, defaultConnections); err != nil {
 		return err
 	}
 	return a.Pool.Ping(ctx)
@@ -84,6 +91,19 @@ func (a *App) Connect(ctx context.Context) error {
 func (a *App) Start(ctx context.Context) error {
 	if err := a.Load(); err != nil {
 		return err
+	}
+	return a.attach(ctx)
+}
+
+// StartRunner is Start with no more connections than the named job can use.
+func (a *App) StartRunner(ctx context.Context, name string) error {
+	if err := a.Load(); err != nil {
+		return err
+	}
+	if job := a.Config.Job(name); job != nil {
+		if err := a.openPool(ctx, job.Spec().Connections); err != nil {
+			return err
+		}
 	}
 	return a.attach(ctx)
 }

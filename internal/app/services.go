@@ -17,16 +17,16 @@ import (
 )
 
 // prepare loads the config and makes the pool. It does not wait for the database, so that probes can answer first.
-func (a *App) prepare(ctx context.Context) error {
+func (a *App) prepare(ctx context.Context, connections int) error {
 	if err := a.Load(); err != nil {
 		return err
 	}
-	return a.openPool(ctx)
+	return a.openPool(ctx, connections)
 }
 
 // RunClock is the clock command: one tick or, with watch, one each minute.
 func (a *App) RunClock(ctx context.Context, watch bool, budget Budget) error {
-	if err := a.prepare(ctx); err != nil {
+	if err := a.prepare(ctx, residentConnections); err != nil {
 		return err
 	}
 	if watch {
@@ -48,7 +48,7 @@ func (a *App) RunClock(ctx context.Context, watch bool, budget Budget) error {
 
 // RunWorker is the delivery-worker command.
 func (a *App) RunWorker(ctx context.Context, untilIdle bool, listen string) error {
-	if err := a.prepare(ctx); err != nil {
+	if err := a.prepare(ctx, residentConnections); err != nil {
 		return err
 	}
 	dispatcher := a.Dispatcher()
@@ -77,7 +77,7 @@ func (a *App) RunWorker(ctx context.Context, untilIdle bool, listen string) erro
 // RunServer is the serve command: the dashboard, the probes and the page API. The management URL is that of
 // RabbitMQ's UI, if known.
 func (a *App) RunServer(ctx context.Context, listen, managementURL string) error {
-	if err := a.prepare(ctx); err != nil {
+	if err := a.prepare(ctx, defaultConnections); err != nil {
 		return err
 	}
 	server, err := httpserver.Listen(listen, a.Log)

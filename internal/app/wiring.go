@@ -10,6 +10,7 @@ import (
 	"github.com/nightjar-run/nightjar/internal/delivery"
 	"github.com/nightjar-run/nightjar/internal/delivery/worker"
 	"github.com/nightjar-run/nightjar/internal/monitor"
+	"github.com/nightjar-run/nightjar/internal/places"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
 
@@ -54,13 +55,15 @@ func (a *App) Launcher(budget Budget) run.Launcher {
 	if budget.Budget != nil {
 		runner.Until = time.Now().Add(*budget.Budget)
 	}
-	return run.Launcher{Runner: runner, Dispatcher: a.Dispatcher(), Finisher: a.Finisher()}
+	line := places.Line{Pool: a.Pool, Config: a.Config.Clock}
+	return run.Launcher{Runner: runner, Dispatcher: a.Dispatcher(), Finisher: a.Finisher(), Line: line}
 }
 
 // residentTasks are those that every long-lived process does beside its main work.
 func (a *App) residentTasks() []background.Task {
 	finish := background.Task{Name: "finish", Every: 250 * time.Millisecond, Do: a.Finisher().Finish}
-	return []background.Task{finish, a.alertTask(), a.PruneTask()}
+	mailings := background.Task{Name: "mailings", Every: 2 * time.Second, Do: a.Launcher(Budget{}).CloseMailings}
+	return []background.Task{finish, a.exclusive(mailings), a.alertTask(), a.PruneTask()}
 }
 
 // PruneTask removes what has outlived its retention.

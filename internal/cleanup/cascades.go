@@ -2,6 +2,7 @@ package cleanup
 
 import (
 	"context"
+	_ "embed"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/nightjar-run/nightjar/internal/cleanup/family"
+	"github.com/nightjar-run/nightjar/internal/places"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 )
 
@@ -69,4 +71,15 @@ func tomlList(names []string) string {
 		quoted[i] = tomlText(name)
 	}
 	return "[" + strings.Join(quoted, ", ") + "]"
+}
+
+//go:embed sql/tables.sql
+var tablesSQL string
+
+// Tables names the job's table and its children, so that a job on a child can go first.
+func (j *Job) Tables(ctx context.Context, pool *postgres.Pool) (tables places.Tables, err error) {
+	err = postgres.Tx(ctx, pool, j.spec.ReadLimits(), func(tx pgx.Tx) error {
+		return tx.QueryRow(ctx, tablesSQL, j.Table).Scan(&tables.Target, &tables.Children)
+	})
+	return tables, err
 }

@@ -45,35 +45,53 @@ var now = time.Date(2027, 1, 2, 3, 0, 0, 0, time.UTC)
 
 type fixture struct {
 	pgtest.Database
-	t   *testing.T
-	job *cleanup.Job
+	t *testing.T
+	// job is the one that launch runs. It is the first of jobs at the start.
+	job  *cleanup.Job
+	jobs []*cleanup.Job
 }
 
-func setUp(t *testing.T, settings string) fixture {
+// setUp makes a job for each of the settings, which may override those of the rule. They are named previews, second and
+// third.
+func setUp(t *testing.T, settings ...string) fixture {
 	f := fixture{Database: pgtest.New(t, schema), t: t}
-	config := cleanup.DefaultConfig()
-	f.Must(toml.Unmarshal([]byte(rule+settings), config))
 	mails := delivery.DefaultConfig()
 	mails.From = mail.Address{Email: "previews@example.com"}
 	mails.Operators = []mail.Address{{Email: "ops@example.com"}}
-	var err error
-	f.job, err = cleanup.NewJob("previews", *config, mails)
-	f.Must(err)
-	f.Must(run.In(f.Pool).RegisterJobs(t.Context(), []string{"previews"}))
+	for i, own := range settings {
+		name := []string{"previews", "second", "third"}[i]
+		config := cleanup.DefaultConfig()
+		f.Must(toml.Unmarshal([]byte(rule), config))
+		f.Must(toml.Unmarshal([]byte(own), config))
+		job, err := cleanup.NewJob(name, *config, mails)
+		f.Must(err)
+		f.Must(run.In(f.Pool).RegisterJobs(t.Context(), []string{name}))
+		f.jobs = append(f.jobs, job)
+	}
+	f.Must(cleanup.Introduce(f.jobs))
+	f.job = f.jobs[0]
 	return f
 }
 
 // launch works the run that is latest at the given time, and calls afterPage, if set, between its pages.
 func (f fixture) launch(at time.Time, afterPage func()) error {
+	runner := f.runner()
+	if afterPage != nil {
+		runner.Progress = func(run.Run, run.Counts) { afterPage() }
+	}
+	return f.launchWith(runner, run.Request{}, at)
+}
+
+func (f fixture) runner() run.Runner {
+	return run.Runner{Pool: f.Pool, Holder: "test", Log: zap.NewNop()}
+}
+
+func (f fixture) launchWith(runner run.Runner, request run.Request, at time.Time) error {
 	bound, err := f.job.Bind(f.t.Context(), f.Pool)
 	if err != nil {
 		return err
 	}
-	runner := run.Runner{Pool: f.Pool, Holder: "test", Log: zap.NewNop()}
-	if afterPage != nil {
-		runner.Progress = func(run.Run, run.Counts) { afterPage() }
-	}
-	_, err = bound.Launch(f.t.Context(), runner, run.Request{}, at)
+	_, err = bound.Launch(f.t.Context(), runner, request, at)
 	return err
 }
 
@@ -86,7 +104,7 @@ func TestTheDryRunAndTheRunAgreeOnAccounts(t *testing.T) {
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			f := setUp(t, reports+c.settings)
-			preview, err := f.job.DryRun(t.Context(), f.Pool, "2027-01-02")
+			preview, err := f.job.DryRun(t.Context(), f.Pool, f.job.Latest(now))
 			f.Must(err)
 			if got := strings.Join(preview.Unreachable.First, " "); got != c.unreachable {
 				t.Errorf("the dry run finds no recipient for %q, want %q", got, c.unreachable)

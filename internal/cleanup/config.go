@@ -41,6 +41,7 @@ type Config struct {
 	Account    postgres.Fragment   `toml:"account"`
 	Label      postgres.Fragment   `toml:"label"`
 	Recipients postgres.Fragment   `toml:"recipients"`
+	Report     string              `toml:"report"`
 	WarnBefore schedule.Duration   `toml:"warn_before"`
 	SendAt     *schedule.TimeOfDay `toml:"send_at"`
 	Empty      EmptyPolicy         `toml:"empty"`
@@ -78,6 +79,8 @@ type Job struct {
 	Config
 	spec run.Spec
 	mail *delivery.Config
+	// all is the cleanup jobs of the config, and sharers those that name this job's report. Both include this job.
+	all, sharers []*Job
 	// retired says that the job has left the config, so that only its stored wording is known.
 	retired bool
 }
@@ -85,25 +88,35 @@ type Job struct {
 // NewJob checks a job's settings, as far as that can be done without the database. The mail settings may be nil.
 func NewJob(name string, c Config, mail *delivery.Config) (*Job, error) {
 	j := &Job{Config: c, mail: mail}
+	j.all = []*Job{j}
+	j.sharers = j.all
+	j.Report = cmp.Or(j.Report, name)
 	j.fillDefaults()
 	stored, err := postgres.PortableJSON(wording{Verb: j.Verb, Template: c.Template})
 	if err != nil {
 		return nil, err
 	}
 	j.spec = run.Spec{
-		Kind: Kind{}.Traits(), Name: name, Settings: j.Settings, Rule: j.rule(), Wording: stored,
+		Kind: Kind{}.Traits(), Name: name, Settings: j.Settings, Rule: j.rule(), RuleText: j.ruleText(),
+		Wording: stored,
 		Workers: j.Workers, Pause: j.Pause.Duration, Staggered: j.SendAt != nil,
 	}
+	j.spec.Connections = j.Workers + 1
 	if j.Teardown != nil {
 		j.spec.Workers *= j.Teardown.Concurrency // Each row has a page of its own.
 	}
 	if err := cmp.Or(j.spec.Validate(), j.validateSQL(), j.validateNumbers(), j.validateTeardown()); err != nil {
 		return nil, err
 	}
-	if c.Template == (report.Template{}) {
+	switch {
+	case c.Report != "" && !run.ValidName(c.Report):
+		return nil, j.spec.Wrong("report", "a report's name is up to 63 letters, digits, _ and -")
+	case c.Report != "" && c.Recipients.Empty():
+		return nil, j.spec.Wrong("recipients", "not set, but `report` needs it")
+	case c.Template == report.Template{}:
 		return j, nil
 	}
-	return j, report.Check(j.spec.Setting("template"), j.Template)
+	return j, report.Check(j.spec.Setting("template"), j.terms().template())
 }
 
 // fillDefaults sets what depends on other settings.
@@ -117,12 +130,10 @@ func (j *Job) fillDefaults() {
 		j.Verb = cmp.Or(j.Verb, "updated")
 	}
 	j.Verb = cmp.Or(j.Verb, "removed")
-	j.Template = j.Template.Or(report.Default(report.KindReport))
 	if t := j.Teardown; t != nil {
 		t.Concurrency = cmp.Or(t.Concurrency, 4)
 		t.Attempts = cmp.Or(t.Attempts, 3)
 		t.Timeout.Duration = cmp.Or(t.Timeout.Duration, 15*time.Second)
-		j.Template = j.Template.WithStranded()
 	}
 }
 
@@ -137,6 +148,15 @@ func (j *Job) rule() string {
 		parts = append(parts, j.Teardown.URL)
 	}
 	return run.Fingerprint(parts...)
+}
+
+// ruleText leaves out the teardown's URL, which may hold a secret.
+func (j *Job) ruleText() run.RuleText {
+	text := run.RuleText{"table": j.Table, "where": j.Where.String(), "set": j.Set.String()}
+	for i, statement := range j.Before {
+		text[beforeSetting(i)] = statement.String()
+	}
+	return text
 }
 
 // Spec describes the job to the runner.

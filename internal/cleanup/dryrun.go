@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/maphash"
@@ -19,6 +20,7 @@ import (
 
 // Preview is what a run would do.
 type Preview struct {
+	Key        string        `json:"key"`
 	Job        string        `json:"job"`
 	Date       schedule.Date `json:"date"`
 	Cutoff     time.Time     `json:"cutoff"`
@@ -39,6 +41,10 @@ type Preview struct {
 	Email       *Email          `json:"email"`
 }
 
+func (p *Preview) run() run.Run {
+	return run.Run{Job: p.Job, Date: p.Date, ScheduledAt: p.Cutoff, Revision: 1}
+}
+
 // Cascade is what a delete would do to another table.
 type Cascade struct {
 	Table      string `json:"table"`
@@ -56,15 +62,18 @@ type Email struct {
 	HTML    string `json:"html"`
 }
 
-// DryRun reads what the run for a date would do. It needs neither Nightjar's schema nor any right to write. If the
+// DryRun reads what an occurrence's run would do. It needs neither Nightjar's schema nor any right to write. If the
 // run would be refused for its cascades, DryRun returns the preview together with that error.
-func (j *Job) DryRun(ctx context.Context, pool *postgres.Pool, date schedule.Date) (preview *Preview, err error) {
-	s := statements{&Bound{Job: j, pool: pool}, j.At(date)}
+func (j *Job) DryRun(ctx context.Context, pool *postgres.Pool, o schedule.Occurrence) (preview *Preview, err error) {
+	s := statements{&Bound{Job: j, pool: pool}, o.At}
 	err = postgres.Tx(ctx, pool, j.spec.ReadLimits(), func(tx pgx.Tx) error {
 		if err := s.checkSQL(ctx, tx, false); err != nil {
 			return err
 		}
-		p := &Preview{Job: j.spec.Name, Date: date, Cutoff: s.cutoff, Table: s.table.Name, Verb: j.Verb, Zones: s.zones}
+		p := &Preview{
+			Key: j.spec.Key(o, ""), Job: j.spec.Name, Date: o.Date, Cutoff: o.At, Table: s.table.Name, Verb: j.Verb,
+			Zones: s.zones,
+		}
 		steps := []func(context.Context, pgx.Tx, *Preview) error{
 			s.previewRows, s.previewCascades, s.previewAccounts, s.previewEmail,
 		}
@@ -104,7 +113,7 @@ func (s statements) previewRows(ctx context.Context, tx pgx.Tx, p *Preview) erro
 	if err != nil {
 		return err
 	}
-	verdict, err := s.guard(ctx, tx, p.Date, p.Candidates+p.Backlog)
+	verdict, err := s.guard(ctx, tx, p.run(), p.Candidates+p.Backlog)
 	p.Hold = verdict.hold
 	return err
 }
@@ -166,9 +175,9 @@ func (s statements) previewAccounts(ctx context.Context, tx pgx.Tx, p *Preview) 
 		if err := rows.Scan(&result.account, &result.removed); err != nil {
 			return err
 		}
-		result.usable = reachable(result.account)
-		if result.usable && p.Email == nil {
-			p.Email = &Email{Account: result.account}
+		if reachable(result.account) {
+			result.usable = 1
+			p.Email = cmp.Or(p.Email, &Email{Account: result.account})
 		}
 		t.add(result)
 		return nil
@@ -214,7 +223,7 @@ func (s statements) previewEmail(ctx context.Context, tx pgx.Tx, p *Preview) (er
 	if p.Email == nil {
 		return nil
 	}
-	data := s.shared(run.Run{Date: p.Date})
+	data := sharedData(period{{Run: p.run(), Terms: s.terms()}})
 	data.Account = p.Email.Account
 	data.Removed, data.Labels, err = s.rowsOf(ctx, tx, data.Account, s.planned())
 	if err == nil && s.WarnBefore.Duration > 0 {
@@ -224,7 +233,8 @@ func (s statements) previewEmail(ctx context.Context, tx pgx.Tx, p *Preview) (er
 		return err
 	}
 	var m mail.Message
-	renderer, err := report.Compile(s.Template)
+	data.FillSections(nil)
+	renderer, err := report.Compile(s.terms().template())
 	if err == nil {
 		err = renderer.Render(&data, &m)
 	}

@@ -2,17 +2,12 @@ package cleanup
 
 import (
 	"context"
-	_ "embed"
-	"fmt"
-	"maps"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/nightjar-run/nightjar/internal/delivery"
-	"github.com/nightjar-run/nightjar/internal/failure"
-	"github.com/nightjar-run/nightjar/internal/report"
+	"github.com/nightjar-run/nightjar/internal/mailing"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
 
@@ -22,94 +17,80 @@ const (
 	countUnreachable run.Counter = "accounts_without_recipient"
 )
 
-// finalize turns the pages' results into one report per account and recipient, and the operators' summary.
+// finalize counts the run's accounts, and hands its results to the mails that will tell of them.
 func (b *Bound) finalize(ctx context.Context, task *run.Task) error {
-	return task.Commit(ctx, b.spec.ScanLimits(), func(tx pgx.Tx) (run.Result, error) {
-		r := task.Run
-		counts, err := run.CountsOf(ctx, tx, r)
+	return task.Commit(ctx, b.spec.ScanLimits(), func(tx pgx.Tx) (_ run.Result, err error) {
+		e := entry{Run: task.Run}
+		e.Counts, err = run.CountsOf(ctx, tx, e.Run)
 		if err != nil {
 			return run.Result{}, err
 		}
+		e.Terms, err = b.termsOf(ctx, tx, e.Run)
+		if err != nil {
+			return run.Result{}, err
+		}
+		w := new(writer)
+		t, err := w.sums.tally(ctx, tx, period{e})
 		own := run.Counts{}
-		summary := &report.Summary{Run: r.Key, Cancelled: r.Cancelling}
-		if !b.Account.Empty() || b.retired {
-			own, err = b.reportToAccounts(ctx, tx, r, summary)
-			if err != nil {
-				return run.Result{}, err
-			}
+		if e.Terms.ByAccount {
+			own[countAccounts] = t.accounts
 		}
-		if b.mail != nil {
-			data := b.shared(r)
-			data.Removed = counts[run.Removed]
-			data.Summary = summary
-			data.Kept, _ = counts.Kept()
-			summary.Figures = append(figures(counts), summary.Figures...)
-			summary.Stranded = counts.Stranded()
-			if err := b.mail.TellOperators(ctx, tx, r.ID, report.KindSummary, data); err != nil {
-				return run.Result{}, err
-			}
+		if t.hasRecipients {
+			own[countUnreachable] = t.unreachable.Count
 		}
-		return run.Result{Counts: own}, queries(tx).scratchDelete(ctx, r.ID)
+		return run.Result{Counts: own, Then: func() error { return b.handOver(ctx, tx, w, e) }}, err
 	})
 }
 
-func (j *Job) shared(r run.Run) report.Data {
-	return report.Data{Job: j.spec.Name, Date: r.Date, Verb: j.Verb, Within: report.Span(j.WarnBefore.Duration)}
+// debt is a mail that a run's results are owed to.
+type debt struct {
+	mail   mailing.Mail[terms]
+	period string
+	wait   wait
 }
 
-func figures(counts run.Counts) []report.Figure {
-	all := []report.Figure{
-		{Name: "Rows planned", Count: counts[run.Candidates]},
-		{Name: "Renewed or already gone", Count: counts[run.Spared]},
-		{Name: "Backlog beyond max_rows", Count: counts[run.Backlog]},
-		{Name: "Expiring soon", Count: counts[run.Expiring]},
-	}
-	_, kept := counts.Kept()
-	for _, why := range slices.Sorted(maps.Keys(kept)) {
-		all = append(all, report.Figure{Name: "Kept, " + strings.ReplaceAll(why, "_", " "), Count: kept[why]})
-	}
-	return slices.DeleteFunc(all, func(f report.Figure) bool { return f.Count == 0 })
-}
-
-//go:embed sql/sum_up.sql
-var sumUpSQL string
-
-//go:embed sql/report_rows.sql
-var reportRowsSQL string
-
-//go:embed sql/account_results.sql
-var accountResultsSQL string
-
-// reportToAccounts enqueues the accounts' reports and adds what operators should know of the accounts to summary.
-func (b *Bound) reportToAccounts(
-	ctx context.Context, tx pgx.Tx, r run.Run, summary *report.Summary,
-) (run.Counts, error) {
-	if _, err := tx.Exec(ctx, fmt.Sprintf(sumUpSQL, r.ID, report.MaxLabels, r.Cancelling)); err != nil {
-		return nil, failure.While("summing up by account", err)
-	}
-	t := tally{hasRecipients: b.mailsAccounts() && !r.Quiet, tellsEveryone: b.Empty == SendEmpty && !r.Cancelling}
-	var result accountResult
-	columns := []any{&result.account, &result.removed, &result.hasNews, &result.usable, &result.unusable}
-	rows, _ := tx.Query(ctx, accountResultsSQL)
-	_, err := pgx.ForEachRow(rows, columns, func() error {
-		t.add(result)
+func (j *Job) debts(w *writer, e entry) (debts []debt) {
+	if j.mail == nil || !j.isLastOfDay(e.Run) && !e.Cancelling && !hasNews(period{e}) {
 		return nil
-	})
-	if err != nil {
-		return nil, failure.While("summing up by account", err)
 	}
-	summary.Largest = t.largest
-	summary.Unreachable = t.unreachable
-	summary.Unusable = t.unusable
-	summary.Figures = []report.Figure{{Name: "Accounts", Count: t.accounts}}
-	counts := run.Counts{countAccounts: t.accounts}
-	if !t.hasRecipients {
-		return counts, nil
+	if len(j.mail.Operators) > 0 {
+		wait := j.summaryWait(e.Run)
+		debts = append(debts, debt{w.summaries(), wait.Ends.UTC().Format(time.RFC3339), wait})
 	}
+	if e.Terms.TellsAccounts {
+		// An account means something only beside the query that finds its recipients, so results from before and after
+		// a change of that query are never put together.
+		name := j.Report + " " + string(e.Date) + " " + run.Fingerprint(j.audience())
+		debts = append(debts, debt{w.reports(), name, j.reportWait(e.Run)})
+	}
+	return debts
+}
 
-	mailing := delivery.Mailing{RunID: r.ID, Kind: report.KindReport, Template: b.Template, Shared: b.shared(r)}
-	reports, err := b.mail.Enqueue(ctx, tx, mailing, reportRowsSQL, t.tellsEveryone)
-	summary.Figures = append(summary.Figures, report.Figure{Name: "Reports to send", Count: reports})
-	counts[countUnreachable] = t.unreachable.Count
-	return counts, failure.While("writing the reports", err)
+// handOver notes the mails that the run is owed to. The day's last run also closes them, if they wait for no other.
+func (b *Bound) handOver(ctx context.Context, tx pgx.Tx, w *writer, e entry) error {
+	debts := b.debts(w, e)
+	if len(debts) == 0 {
+		return dropResults(ctx, tx, []int64{e.ID})
+	}
+	for _, d := range debts {
+		e.Terms.Wait = d.wait
+		if err := d.mail.Owe(ctx, tx, e.Run, d.period, d.wait.Ends, e.Terms); err != nil {
+			return err
+		}
+	}
+	last := b.isLastOfDay(e.Run)
+	if err := run.In(tx).SetMail(ctx, e.Run, e.Terms.Wait.Ends, last); err != nil || !last {
+		return err
+	}
+	// Accounts' reports are queued before the operators' summary.
+	for _, d := range slices.Backward(debts) {
+		if err := d.mail.Close(ctx, tx, d.period); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func dropResults(ctx context.Context, tx pgx.Tx, runs []int64) error {
+	return queries(tx).scratchDelete(ctx, runs)
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/run"
-	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
 // guardFloor is how many rows may always go, so that a small table is not held every night.
@@ -27,7 +26,7 @@ type guardVerdict struct {
 }
 
 // guard judges all the rows that match, however few of them max_rows lets this run take.
-func (s statements) guard(ctx context.Context, tx pgx.Tx, date schedule.Date, matching int64) (guardVerdict, error) {
+func (s statements) guard(ctx context.Context, tx pgx.Tx, r run.Run, matching int64) (guardVerdict, error) {
 	if matching <= guardFloor || s.MaxPercent == 100 {
 		return guardVerdict{}, nil
 	}
@@ -41,7 +40,7 @@ func (s statements) guard(ctx context.Context, tx pgx.Tx, date schedule.Date, ma
 	if total >= enough {
 		return guardVerdict{}, nil
 	}
-	approved, err := s.approvedRows(ctx, tx, date)
+	approved, err := s.approvedRows(ctx, tx, r)
 	if err != nil || matching <= approved {
 		return guardVerdict{overGuard: matching}, err
 	}
@@ -56,10 +55,10 @@ func (s statements) guard(ctx context.Context, tx pgx.Tx, date schedule.Date, ma
 
 // approvedRows returns how many rows may match under an earlier approval. An approval passes from one run to the
 // next while the rule is unchanged and a backlog is left, so a backlog is approved once.
-func (s statements) approvedRows(ctx context.Context, tx pgx.Tx, date schedule.Date) (int64, error) {
+func (s statements) approvedRows(ctx context.Context, tx pgx.Tx, r run.Run) (int64, error) {
 	var last *run.Run
 	err := postgres.Trial(ctx, tx, func(tx pgx.Tx) (err error) {
-		last, err = run.In(tx).LastWorkedBefore(ctx, s.spec.Name, date)
+		last, err = run.In(tx).LastWorkedBefore(ctx, r)
 		return err
 	})
 	// A dry run may have no Nightjar schema, or no right to read it.

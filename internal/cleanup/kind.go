@@ -8,7 +8,6 @@ import (
 
 	"github.com/nightjar-run/nightjar/internal/delivery"
 	"github.com/nightjar-run/nightjar/internal/postgres"
-	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
 
@@ -31,6 +30,9 @@ func (Kind) Summarize(r run.Run) run.Summary {
 	} else if removed != candidates {
 		summary.Result = fmt.Sprintf("%d of %d removed", removed, candidates)
 	}
+	if folded := r.Counts[run.Runs]; folded > 0 {
+		summary.Result += fmt.Sprintf(" in %d runs", folded)
+	}
 	summary.Fields, _ = json.Marshal(struct { // Numbers always marshal.
 		Candidates   int64            `json:"candidates"`
 		Removed      int64            `json:"removed"`
@@ -42,22 +44,13 @@ func (Kind) Summarize(r run.Run) run.Summary {
 
 // SummarizeDate gives the rows that were removed and kept on one date.
 func (Kind) SummarizeDate(runs []run.Run) []run.Figure {
-	counts := run.Counts{}
-	for _, r := range runs {
-		counts.Add(r.Counts)
-	}
+	counts := run.Total(runs)
 	removed := strconv.FormatInt(counts[run.Removed], 10)
 	if counts[run.Removed] != counts[run.Candidates] {
 		removed += fmt.Sprint(" of ", counts[run.Candidates])
 	}
 	kept, _ := counts.Kept()
 	return []run.Figure{{Name: "Removed", Value: removed}, {Name: "Kept", Value: strconv.FormatInt(kept, 10)}}
-}
-
-// wording is what a run keeps of its job's settings, so that its reports can be written without them.
-type wording struct {
-	Verb     string          `json:"verb,omitempty"`
-	Template report.Template `json:"template,omitzero"`
 }
 
 // Retired returns a job that has no SQL, so all that it can do is to report what a cancelled run has removed.
@@ -68,6 +61,8 @@ func (k Kind) Retired(pool *postgres.Pool, r run.Run, mail *delivery.Config) (ru
 	}
 	j := &Job{Config: *DefaultConfig(), spec: run.RetiredSpec(k.Traits(), r), mail: mail, retired: true}
 	j.Verb = cmp.Or(stored.Verb, "removed")
-	j.Template = stored.Template.Or(report.Default(report.KindReport)).WithStranded()
+	j.Template = stored.Template
+	j.Report = r.Job
+	j.sharers = []*Job{j}
 	return &Bound{Job: j, pool: pool}, nil
 }

@@ -39,14 +39,14 @@ func (s statements) plan(ctx context.Context, task *run.Task) error {
 				return run.Result{}, s.blame("where", err)
 			}
 		}
-		expiring, err := s.planWarnings(ctx, tx, task.Run.ID, accounts)
+		expiring, err := s.planWarnings(ctx, tx, task.Run, accounts)
 		if err != nil {
 			return run.Result{}, s.blame("warn_before", err)
 		}
 		if err := s.freezeRecipients(ctx, tx, task, accounts); err != nil {
 			return run.Result{}, s.blame("recipients", err)
 		}
-		verdict, err := s.guard(ctx, tx, task.Run.Date, matching)
+		verdict, err := s.guard(ctx, tx, task.Run, matching)
 		if err != nil {
 			return run.Result{}, err
 		}
@@ -74,7 +74,7 @@ func (s statements) inherit(ctx context.Context, tx pgx.Tx, r run.Run, accounts 
 	case err != nil:
 		return err
 	case len(keyedBy) == 0:
-		return queries(tx).scratchDelete(ctx, r.ID)
+		return dropResults(ctx, tx, []int64{r.ID})
 	case keyedBy[0] != s.keyedBy():
 		return s.spec.Wrong("account",
 			"has changed since %s removed rows; change it back and run `nightjar runs resume %[1]s`, "+
@@ -128,13 +128,16 @@ func (s statements) note(accounts *accountSet, account []byte) error {
 }
 
 func (s statements) planWarnings(
-	ctx context.Context, tx pgx.Tx, runID int64, accounts *accountSet,
+	ctx context.Context, tx pgx.Tx, r run.Run, accounts *accountSet,
 ) (expiring int64, err error) {
 	q := queries(tx)
-	if err := q.expiringDelete(ctx, runID); err != nil || s.WarnBefore.Duration == 0 {
+	if err := q.expiringDelete(ctx, r.ID); err != nil || s.WarnBefore.Duration == 0 {
 		return 0, err
 	}
-	rows := expiringInsertParams{RunID: runID}
+	if speaks, err := s.speaksForDay(ctx, tx, r); err != nil || !speaks {
+		return 0, err
+	}
+	rows := expiringInsertParams{RunID: r.ID}
 	labelled := map[string]int{}
 	err = postgres.Stream(ctx, tx, s.from(s.owner(), s.expiring())+" ORDER BY "+s.key(), nil, chunk,
 		func(row pgx.Rows) error {
@@ -152,7 +155,7 @@ func (s statements) planWarnings(
 		},
 		func() error {
 			full := rows
-			rows = expiringInsertParams{RunID: runID}
+			rows = expiringInsertParams{RunID: r.ID}
 			labelled = map[string]int{}
 			return q.expiringInsert(ctx, full)
 		})

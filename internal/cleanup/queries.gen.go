@@ -115,11 +115,11 @@ func (q *querySet) resultsKeyedBy(ctx context.Context, runID int64) ([]string, e
 }
 
 const scratchDelete = `-- name: scratchDelete :exec
-WITH results AS (DELETE FROM nightjar.page_results p WHERE p.run_id = $1)
-DELETE FROM nightjar.recipients r WHERE r.run_id = $1
+WITH results AS (DELETE FROM nightjar.page_results p WHERE p.run_id = ANY($1::bigint[]))
+DELETE FROM nightjar.recipients r WHERE r.run_id = ANY($1::bigint[])
 `
 
-func (q *querySet) scratchDelete(ctx context.Context, runID int64) error {
-	_, err := q.db.Exec(ctx, scratchDelete, runID)
+func (q *querySet) scratchDelete(ctx context.Context, runs []int64) error {
+	_, err := q.db.Exec(ctx, scratchDelete, runs)
 	return err
 }

@@ -22,12 +22,13 @@ const recipientsPage run.PageKind = "recipients"
 // freezeRecipients stores the recipients of the plan's accounts before anything is removed, since they may go with
 // the rows.
 func (s statements) freezeRecipients(ctx context.Context, tx pgx.Tx, task *run.Task, accounts *accountSet) error {
-	if !s.mailsAccounts() {
+	everyone := s.Empty == SendEmpty && s.isLastOfDay(task.Run)
+	if !s.mailsAccounts() || !everyone && !accounts.hasAny {
 		return nil
 	}
-	wanted := func(account []byte) bool { return s.Empty == SendEmpty || accounts.mayHave(account) }
+	wanted := func(account []byte) bool { return everyone || accounts.mayHave(account) }
 	reading := recipientsInsertParams{RunID: task.Run.ID, PlanID: task.ID}
-	return s.storeRecipients(ctx, tx, reading, wanted, s.recipients())
+	return s.storeRecipients(ctx, tx, task.Run, reading, wanted, s.recipients())
 }
 
 //go:embed sql/recipient_accounts.sql
@@ -55,18 +56,19 @@ func (s statements) freezeNewOwners(ctx context.Context, tx pgx.Tx, task *run.Ta
 	query := "SELECT * FROM (" + s.recipients() + ") AS listed (account) WHERE account = ANY($1::text[])"
 	everyone := func([]byte) bool { return true }
 	reading := recipientsInsertParams{RunID: task.Run.ID, PlanID: -task.ID}
-	err := s.storeRecipients(ctx, tx, reading, everyone, query, accounts)
+	err := s.storeRecipients(ctx, tx, task.Run, reading, everyone, query, accounts)
 	return s.blame("recipients", err)
 }
 
 // storeRecipients stores the wanted rows of a query that has the columns of statements.recipients. A recipient that
 // is no address is stored blank, so that its account can be named.
 func (s statements) storeRecipients(
-	ctx context.Context, tx pgx.Tx, none recipientsInsertParams, wanted func(account []byte) bool, query string,
+	ctx context.Context, tx pgx.Tx, r run.Run, none recipientsInsertParams, wanted func(account []byte) bool,
+	query string,
 	args ...any,
 ) error {
 	frozen := none
-	sendAt := s.sendTimes()
+	sendAt := s.sendTimes(s.reportWait(r).Ends)
 	return postgres.Stream(ctx, tx, query, args, chunk,
 		func(rows pgx.Rows) error {
 			values := rows.RawValues()
@@ -103,9 +105,9 @@ func recipient(values [][]byte) mail.Address {
 	return to
 }
 
-// sendTimes returns a function from a zone's name to the first send_at there after the cutoff. A zone that is blank
-// or unknown means the job's own.
-func (s statements) sendTimes() func(zone string) time.Time {
+// sendTimes returns a function from a zone's name to the first send_at there from the end of the report's day. A
+// zone that is blank or unknown means the job's own.
+func (s statements) sendTimes(dayEnds time.Time) func(zone string) time.Time {
 	known := map[string]time.Time{}
 	return func(name string) time.Time {
 		if _, ok := known[name]; !ok {
@@ -113,7 +115,7 @@ func (s statements) sendTimes() func(zone string) time.Time {
 			if zone.UnmarshalText([]byte(strings.TrimSpace(name))) != nil {
 				zone = s.Zone
 			}
-			known[name] = zone.Following(s.cutoff, *s.SendAt)
+			known[name] = zone.Following(dayEnds, *s.SendAt)
 		}
 		return known[name]
 	}
@@ -122,8 +124,9 @@ func (s statements) sendTimes() func(zone string) time.Time {
 // accountSet remembers any number of accounts in 2 MB. It may claim one that it was never given, which only stores
 // a recipient that is not needed.
 type accountSet struct {
-	seed maphash.Seed
-	bits [1 << 21]byte
+	hasAny bool
+	seed   maphash.Seed
+	bits   [1 << 21]byte
 }
 
 func newAccountSet() *accountSet { return &accountSet{seed: maphash.MakeSeed()} }
@@ -136,6 +139,7 @@ func (s *accountSet) place(account []byte) (*byte, byte) {
 func (s *accountSet) add(account []byte) {
 	cell, bit := s.place(account)
 	*cell |= bit
+	s.hasAny = true
 }
 
 func (s *accountSet) mayHave(account []byte) bool {

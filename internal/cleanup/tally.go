@@ -22,8 +22,9 @@ type accountResult struct {
 	removed int64
 	// hasNews says that the account has rows that were removed or stranded, or are expiring.
 	hasNews bool
-	// usable says that the account has a recipient that is an address, and unusable that it has one that is not.
-	usable, unusable bool
+	// usable counts the account's recipients that are addresses, and unusable says that it has one that is not.
+	usable   int64
+	unusable bool
 }
 
 // tally sums up accounts for operators, in constant memory. The dry run and the finalizer both count with it, so that
@@ -34,6 +35,7 @@ type tally struct {
 
 	// accounts counts those that lost rows.
 	accounts int64
+	reports  int64
 	largest  []report.Figure
 	// unreachable accounts have news and no usable recipient. Unusable ones are the others that get a report and have
 	// a recipient which is no address.
@@ -48,9 +50,12 @@ func (t *tally) add(result accountResult) {
 		}
 		t.largest = keepFirst(t.largest, report.Figure{Name: name, Count: result.removed}, maxLargest, byCountAndName)
 	}
+	if result.hasNews || t.tellsEveryone {
+		t.reports += result.usable
+	}
 	switch {
 	case !t.hasRecipients:
-	case result.hasNews && !result.usable:
+	case result.hasNews && result.usable == 0:
 		list(&t.unreachable, name)
 	case result.unusable && (result.hasNews || t.tellsEveryone):
 		list(&t.unusable, name)

@@ -127,7 +127,7 @@ func (c *checkup) job(ctx context.Context, job run.Job) {
 	for _, finding := range findings {
 		c.say(finding.Severity, spec.Name, finding.Text, finding.Fix)
 	}
-	next := "; it next runs at " + moment(new(spec.At(spec.Next(now))), spec.Zone)
+	next := "; it next runs at " + moment(new(spec.Next(now).At), spec.Zone)
 	switch {
 	case c.problems > problemsBefore:
 	case failure.Is(err, failure.Wait):

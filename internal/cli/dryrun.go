@@ -34,11 +34,11 @@ func (c *Cleanup) dryRun(ctx context.Context, a *app.App) error {
 	if c.Date != "" && job.At(c.Date).After(now) {
 		now = job.At(c.Date)
 	}
-	date, err := job.DateFor(c.Date, now)
+	occurrence, err := job.OccurrenceFor(c.Date, now)
 	if err != nil {
 		return err
 	}
-	p, err := job.DryRun(ctx, a.Pool, date)
+	p, err := job.DryRun(ctx, a.Pool, occurrence)
 	if p == nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func (c *Cleanup) dryRun(ctx context.Context, a *app.App) error {
 }
 
 func printPreview(s *screen, p *cleanup.Preview, zone schedule.Zone, mails bool) {
-	s.line("Dry run of %s:%s, with the cutoff %s. Nothing was changed.\n", p.Job, p.Date, moment(&p.Cutoff, zone))
+	s.line("Dry run of %s, with the cutoff %s. Nothing was changed.\n", p.Key, moment(&p.Cutoff, zone))
 	s.row("Rows", fmt.Sprintf("%d of %d in %s would be %s", p.Candidates, p.Rows, p.Table, p.Verb))
 	if len(p.Zones) > 0 {
 		s.row("Time zone",

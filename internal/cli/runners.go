@@ -3,6 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
+
+	"go.uber.org/zap"
 
 	"github.com/nightjar-run/nightjar/internal/app"
 	"github.com/nightjar-run/nightjar/internal/cleanup"
@@ -17,6 +20,7 @@ import (
 type Cleanup struct {
 	Job       string        `arg:"" help:"The job's name in the config."`
 	Date      schedule.Date `help:"Work this date's run in place of the latest." placeholder:"YYYY-MM-DD"`
+	Again     bool          `help:"Run an occurrence again whose run has ended, under today's config."`
 	DryRun    bool          `help:"Show what the run would do, and change nothing."`
 	NoReports bool          `help:"Email no account about this run, as for a first backlog."`
 	app.Budget
@@ -28,7 +32,7 @@ func (c *Cleanup) Run(ctx context.Context, a *app.App) error {
 	if c.DryRun {
 		return c.dryRun(ctx, a)
 	}
-	request := run.Request{From: c.Date, To: c.Date, NoReports: c.NoReports}
+	request := run.Request{From: c.Date, To: c.Date, NoReports: c.NoReports, Again: c.Again}
 	return launch[*cleanup.Job](ctx, a, c.Job, request, c.Budget, c.Format)
 }
 
@@ -39,13 +43,14 @@ type Reconcile struct {
 	From    schedule.Date `and:"range" help:"The first date of a backfill." placeholder:"YYYY-MM-DD" xor:"from"`
 	To      schedule.Date `and:"range" help:"The last date of a backfill." placeholder:"YYYY-MM-DD" xor:"to"`
 	Account string        `help:"Work only this provider account."`
+	Again   bool          `help:"Run dates again whose runs have ended, and replace their results."`
 	app.Budget
 	Format
 }
 
 // Run runs the command.
 func (c *Reconcile) Run(ctx context.Context, a *app.App) error {
-	request := run.Request{From: cmp.Or(c.Date, c.From), To: cmp.Or(c.Date, c.To), Account: c.Account}
+	request := run.Request{From: cmp.Or(c.Date, c.From), To: cmp.Or(c.Date, c.To), Account: c.Account, Again: c.Again}
 	return launch[*reconcile.Job](ctx, a, c.Job, request, c.Budget, c.Format)
 }
 
@@ -53,7 +58,7 @@ func (c *Reconcile) Run(ctx context.Context, a *app.App) error {
 func launch[Job run.Job](
 	ctx context.Context, a *app.App, name string, request run.Request, budget app.Budget, format Format,
 ) error {
-	if err := a.Start(ctx); err != nil {
+	if err := a.StartRunner(ctx, name); err != nil {
 		return err
 	}
 	job, err := config.JobOf[Job](a.Config, name)
@@ -62,11 +67,17 @@ func launch[Job run.Job](
 	}
 	launcher := a.Launcher(budget)
 	launcher.Runner.Progress = showProgress()
-	keys, err := launcher.Launch(ctx, job, request)
+	launched, err := launcher.Launch(ctx, job, request)
 	if err == nil {
 		a.PruneTask().RunOnce(ctx, a.Log)
 	}
-	printResults(ctx, a, format, keys...)
+	for _, key := range launched.Ended {
+		a.Log.Info("already_ended", zap.String("run", key), zap.String("hint", "--again runs it once more"))
+	}
+	printResults(ctx, a, format, launched.Keys...)
+	if len(launched.Ended) > 0 && !format.JSON {
+		fmt.Printf("%s had already ended, so no work was done. Add --again to run it once more.\n", launched.Ended[0])
+	}
 	return err
 }
 
@@ -82,6 +93,9 @@ func printResults(ctx context.Context, a *app.App, f Format, keys ...string) {
 	_ = show(f, runs, func(s *screen) {
 		for _, r := range runs {
 			s.row(r.Key, r.State, r.Result(), "reports: "+r.Reports.String())
+			if r.FinalizedAt != nil && r.Note != "" {
+				s.line("Not finished: %s.", r.Note)
+			}
 		}
 	})
 }

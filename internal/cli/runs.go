@@ -60,6 +60,7 @@ type runDetail struct {
 
 // runExtras is what `runs show` has beyond a run's status.
 type runExtras struct {
+	Rule   run.RuleText     `json:"rule,omitempty"`
 	Totals []report.Total   `json:"totals,omitempty"`
 	Pages  []run.PageStatus `json:"pages"`
 }
@@ -76,6 +77,7 @@ func (c *runsShow) Run(ctx context.Context, a *app.App) (err error) {
 	if err != nil {
 		return err
 	}
+	d.Rule = d.RuleText()
 	d.Pages, err = run.In(a.Pool).Pages(ctx, d.ID, int(c.Limit))
 	if err != nil {
 		return err
@@ -94,10 +96,16 @@ func (d runDetail) print(s *screen) {
 		s.row("Why", d.Hold)
 		s.row("Next", run.HeldAdvice(d.Key))
 	}
+	if d.Replaced {
+		s.row("Replaced", "by a further run of the same window")
+	}
+	if d.Note != "" {
+		s.row("Note", d.Note)
+	}
 	if d.Holder != "" {
 		s.row("Leased by", d.Holder)
 	}
-	if d.Traits.PerAccount {
+	if d.Traits.PerAccount || d.State == run.Skipped || d.Counts[run.Runs] > 0 {
 		s.row("Window", moment(&d.WindowStart, d.Zone)+" to "+moment(&d.WindowEnd, d.Zone))
 	}
 	s.row("Scheduled", moment(&d.ScheduledAt, d.Zone), "due "+moment(&d.Deadline, d.Zone))
@@ -112,6 +120,9 @@ func (d runDetail) print(s *screen) {
 	}
 	s.row("Counts", strings.Join(counts, ", "))
 	s.row("Reports", d.Reports)
+	for _, setting := range slices.Sorted(maps.Keys(d.Rule)) {
+		s.row("Rule: "+setting, strings.Join(strings.Fields(d.Rule[setting]), " "))
+	}
 	if len(d.Totals) > 0 {
 		s.line("")
 		s.row("CURRENCY", "KIND", "RECORDS", "GROSS", "FEES", "NET")

@@ -47,10 +47,16 @@ func (c *Status) Run(ctx context.Context, a *app.App) error {
 			if j.Retired {
 				next = "no longer in the config"
 			}
+			if j.Waiting {
+				next = "waiting for its turn under jobs_at_once"
+			}
 			if j.Paused {
 				next = "paused until `nightjar runs resume " + j.Name + "`"
 			}
 			s.line("\n%s (%s), %s", j.Name, j.Kind.Name, next)
+			if j.Day != nil {
+				s.line("%s so far: %s, %s.", j.Day.Date, report.Count(j.Day.Runs, "run"), j.Day.Result)
+			}
 			// Those that are not finished come first, since a night may have hundreds that are.
 			runs := slices.Clone(j.Runs)
 			slices.SortStableFunc(runs, func(a, b monitor.RunStatus) int { return cmp.Compare(urgency(b), urgency(a)) })
@@ -97,6 +103,9 @@ func printRuns(s *screen, runs []monitor.RunStatus) {
 			}
 		} else if r.Holder != "" {
 			work = "with " + r.Holder
+		}
+		if r.AwaitsMail() {
+			delivery = "waits for other jobs"
 		}
 		s.row(
 			r.Key, r.State, r.Result(), r.Reports, r.ScheduledAt.In(r.Zone.Location()).Format("15:04"), lag, work,

@@ -7,6 +7,7 @@ package clock
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/nightjar-run/nightjar/internal/background"
 	"github.com/nightjar-run/nightjar/internal/backoff"
+	"github.com/nightjar-run/nightjar/internal/places"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
@@ -30,7 +32,7 @@ type Clock struct {
 	// Alerts is done after each tick, and while a tick lasts.
 	Alerts background.Task
 
-	// running holds the jobs whose runner from an earlier tick has not ended.
+	// running holds the jobs that an earlier tick is waiting to start, or whose runner has not ended.
 	running sync.Map
 }
 
@@ -58,38 +60,68 @@ func (c *Clock) tickEachMinute(ctx context.Context) error {
 }
 
 func (c *Clock) tick(ctx context.Context) error {
-	err := errors.Join(c.startRunners(ctx), c.dispatchRetired(ctx), c.Launcher.Finisher.FinishOnTheWayOut(ctx))
+	// Mail that is written first goes out with this tick's runners.
+	closeErr := c.Launcher.CloseMailings(ctx)
+	runErr := c.startRunners(ctx)
+	err := errors.Join(closeErr, runErr, c.dispatchRetired(ctx), c.Launcher.Finisher.FinishOnTheWayOut(ctx))
 	c.Alerts.RunOnce(ctx, c.Log)
 	return err
 }
 
-// startRunners starts the runners that are needed and waits for them. One job's trouble holds up no other.
+// startRunners starts the runners that are needed, each when there is a place for it, and waits for them. One job's
+// trouble holds up no other.
 func (c *Clock) startRunners(ctx context.Context) error {
-	errs := make([]error, len(c.Jobs))
-	var runners sync.WaitGroup
-	for i, job := range c.Jobs {
+	var mu sync.Mutex
+	var errs []error
+	// mine has the jobs that this tick must start, and that later ticks leave alone meanwhile.
+	mine := map[string]run.Job{}
+	release := func(name string, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		errs = append(errs, err)
+		delete(mine, name)
+		c.running.Delete(name)
+	}
+	var line []places.Job
+	for _, job := range c.Jobs {
 		name := job.Spec().Name
 		if _, busy := c.running.LoadOrStore(name, true); busy {
 			continue
 		}
-		runners.Go(func() {
-			defer c.running.Delete(name)
-			errs[i] = c.runIfNeeded(ctx, job)
-		})
+		needed, err := c.needsRunner(ctx, job)
+		if err != nil || !needed {
+			release(name, err)
+			continue
+		}
+		mine[name] = job
+		line = append(line, run.InLine(ctx, c.Pool, job))
 	}
-	runners.Wait()
-	return errors.Join(errs...)
+	jobs := maps.Clone(mine)
+	err := c.Launcher.Line.StartInTurn(ctx, line, func(name string) { release(name, c.runIfNeeded(ctx, jobs[name])) })
+	for name := range mine {
+		release(name, nil)
+	}
+	if ctx.Err() != nil {
+		err = nil
+	}
+	return errors.Join(append(errs, err)...)
 }
 
+// runIfNeeded looks again, since another clock may have done the work while this one waited.
 func (c *Clock) runIfNeeded(ctx context.Context, job run.Job) error {
-	needed, err := c.Launcher.HasReportsToMove(ctx, job)
-	if err == nil && !needed {
-		needed, err = c.hasRunToWork(ctx, job)
-	}
+	needed, err := c.needsRunner(ctx, job)
 	if err != nil || !needed {
 		return err
 	}
 	return c.startProgram(ctx, job.Spec())
+}
+
+func (c *Clock) needsRunner(ctx context.Context, job run.Job) (bool, error) {
+	needed, err := c.Launcher.HasReportsToMove(ctx, job)
+	if err != nil || needed {
+		return needed, err
+	}
+	return c.hasRunToWork(ctx, job)
 }
 
 // hasRunToWork reports whether the job has an open run that nobody owns, or one that is due and not opened.

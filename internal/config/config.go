@@ -12,7 +12,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -24,6 +23,7 @@ import (
 	"github.com/nightjar-run/nightjar/internal/delivery"
 	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/monitor"
+	"github.com/nightjar-run/nightjar/internal/places"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile"
 	"github.com/nightjar-run/nightjar/internal/retention"
@@ -35,6 +35,7 @@ const maxSize = 1 << 20
 // File is the shape of the TOML file.
 type File struct {
 	Mail      *delivery.Config             `toml:"mail"`
+	Clock     places.Config                `toml:"clock"`
 	Alerts    monitor.Config               `toml:"alerts"`
 	Retention retention.Config             `toml:"retention"`
 	Cleanup   map[string]*cleanup.Config   `toml:"cleanup"`
@@ -47,6 +48,7 @@ type Config struct {
 	Mail      *delivery.Config
 	Alerts    monitor.Config
 	Retention retention.Config
+	Clock     places.Config
 	// Jobs is sorted by kind, and then by name.
 	Jobs []run.Job
 }
@@ -94,7 +96,7 @@ func decode(text []byte) (*File, error) {
 		Cleanup, Reconcile map[string]struct{}
 	}
 	f := &File{
-		Alerts: monitor.DefaultConfig(), Retention: retention.DefaultConfig(),
+		Clock: places.DefaultConfig(), Alerts: monitor.DefaultConfig(), Retention: retention.DefaultConfig(),
 		Cleanup: map[string]*cleanup.Config{}, Reconcile: map[string]*reconcile.Config{},
 	}
 	if err := toml.Unmarshal(text, &tables); err != nil {
@@ -112,22 +114,25 @@ func decode(text []byte) (*File, error) {
 	return f, toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(f)
 }
 
-// A job's name goes into run keys, command lines and metric labels.
-var jobName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$`)
-
 func (f *File) check(dir string) (*Config, error) {
-	c := &Config{Mail: f.Mail, Alerts: f.Alerts, Retention: f.Retention}
+	c := &Config{Mail: f.Mail, Clock: f.Clock, Alerts: f.Alerts, Retention: f.Retention}
 	var mailErr error
 	if f.Mail != nil {
 		mailErr = f.Mail.Validate()
 	}
-	if err := errors.Join(mailErr, f.Alerts.Validate(), f.Retention.Validate()); err != nil {
+	if err := errors.Join(mailErr, f.Clock.Validate(), f.Alerts.Validate(), f.Retention.Validate()); err != nil {
 		return nil, err
 	}
+	var cleanups []*cleanup.Job
 	for _, name := range slices.Sorted(maps.Keys(f.Cleanup)) {
-		if err := c.add(cleanup.NewJob(name, *f.Cleanup[name], f.Mail)); err != nil {
+		job, err := cleanup.NewJob(name, *f.Cleanup[name], f.Mail)
+		if err := c.add(job, err); err != nil {
 			return nil, err
 		}
+		cleanups = append(cleanups, job)
+	}
+	if err := cleanup.Introduce(cleanups); err != nil {
+		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Reconcile)) {
 		if err := c.add(reconcile.NewJob(name, *f.Reconcile[name], f.Mail, dir)); err != nil {
@@ -143,7 +148,7 @@ func (c *Config) add(job run.Job, err error) error {
 		return err
 	}
 	spec := job.Spec()
-	if !jobName.MatchString(spec.Name) {
+	if !run.ValidName(spec.Name) {
 		return failure.InSetting(spec.Table(), "a job's name is up to 63 letters, digits, _ and -")
 	}
 	if other := c.Job(spec.Name); other != nil {

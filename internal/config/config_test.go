@@ -100,7 +100,7 @@ func TestErrorsNameTheSettingAndTheCause(t *testing.T) {
 		{"@cutoff", "now()", "cleanup.rows.where: does not use @cutoff"},
 		{"@cutoff", "now() -- @cutoff", "does not use @cutoff"},
 		{"@cutoff", "@cutof", "unknown placeholder @cutof"},
-		{`"0 2 * * *"`, `"0 * * * *"`, "line 5: cleanup.rows.schedule: a job runs at most once a day"},
+		{`"0 2 * * *"`, `"0 2 * *"`, "line 5: cleanup.rows.schedule: a schedule has five fields"},
 		{"a@example.com", "nobody", "line 2: mail.from: not an email address"},
 		{mail, mail + "rate = '14'\n", `mail.rate: "14" is not a rate`},
 		{mail, mail + "connections = 257\n", "mail.connections: must be from 1 to 256"},
@@ -171,6 +171,33 @@ func TestAFileWithTooManyKeysIsRefusedBeforeItIsDecoded(t *testing.T) {
 	for _, text := range []string{keys.String(), inline, strings.Repeat("a.", 400_000) + "a=1"} {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), "over 10000 keys") {
 			t.Errorf("%.20s: got %.200v", text, err)
+		}
+	}
+}
+
+func TestJobsThatShareAReportMustAgree(t *testing.T) {
+	job := func(name, settings string) string {
+		if !strings.Contains(settings, "recipients") {
+			settings += "\nrecipients = 'SELECT  id AS account, email FROM accounts'"
+		}
+		return "[cleanup." + name + "]\nschedule = '*/5 * * * *'\ntable = 't'\nwhere = 'at < @cutoff'\n" +
+			"account = 'id'\nreport = 'both'\n" + settings + "\n"
+	}
+	for settings, want := range map[string]string{
+		"recipients = 'SELECT id AS account, email FROM accounts'": "",
+		"recipients = 'SELECT id AS account, email FROM users'": "cleanup.b.recipients: must be the same as in " +
+			"cleanup.a",
+		"timezone = 'Europe/Berlin'": "cleanup.b.timezone: must be the same",
+		"send_at = '08:00'":          "cleanup.b.send_at: must be the same",
+		"template.subject = 'Mine'":  "cleanup.b.template: cannot be set as well",
+	} {
+		path := filepath.Join(t.TempDir(), "nightjar.toml")
+		if err := os.WriteFile(path, []byte(job("a", "template.text = 'Text'")+job("b", settings)), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_, err := Load(path)
+		if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %q", settings, err, want)
 		}
 	}
 }

@@ -96,13 +96,12 @@ func worst(runs []monitor.RunStatus) monitor.RunStatus {
 	})
 }
 
-// recentDates returns a job's last two weeks, oldest first.
+// recentDates returns a job's last fourteen occurrences, oldest first.
 func recentDates(j monitor.JobStatus) (marks []dateMark) {
-	for len(j.Runs) > 0 && len(marks) < 14 {
-		runs := j.LatestRuns()
+	occurrences := j.Occurrences()
+	for _, runs := range occurrences[:min(len(occurrences), 14)] {
 		r := worst(runs)
 		marks = append(marks, dateMark{Date: r.Date, State: r.State, Link: r.Key})
-		j.Runs = j.Runs[len(runs):]
 	}
 	slices.Reverse(marks)
 	return marks
@@ -115,13 +114,12 @@ type jobGlance struct {
 }
 
 func glance(j monitor.JobStatus, now time.Time) *jobGlance {
-	runs := j.LatestRuns()
-	if len(runs) == 0 {
+	if len(j.Runs) == 0 {
 		return nil
 	}
-	g := &jobGlance{RunStatus: worst(runs)}
+	g := &jobGlance{RunStatus: worst(j.Occurrences()[0])}
 	g.Timeline = newTimeline(g.RunStatus, now)
-	for _, r := range runs {
+	for _, r := range slices.Backward(j.LatestMail()) {
 		if r.Reports.Expected > 0 {
 			g.Reports = r.Reports
 		}

@@ -5,8 +5,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/google/uuid"
@@ -112,7 +114,11 @@ func (m *compiledMailing) render(row *deliveryLoadRow, redirect mail.Address) *L
 	d.Mail = &mail.Message{
 		Date: m.stored.CreatedAt, From: m.from, To: mail.Address{Name: row.Name, Email: row.Recipient},
 	}
-	d.Fault = m.renderer.Render(m.data(row), d.Mail)
+	data, err := m.data(row)
+	if err == nil {
+		err = m.renderer.Render(data, d.Mail)
+	}
+	d.Fault = err
 	if d.Redirected {
 		d.Mail.To = redirect
 		d.Mail.Subject = "[for " + row.Recipient + "] " + d.Mail.Subject
@@ -121,7 +127,7 @@ func (m *compiledMailing) render(row *deliveryLoadRow, redirect mail.Address) *L
 }
 
 // data puts what is a delivery's own together with what its mailing shares.
-func (m *compiledMailing) data(row *deliveryLoadRow) *report.Data {
+func (m *compiledMailing) data(row *deliveryLoadRow) (*report.Data, error) {
 	data := m.stored.Shared
 	data.Account = row.Account
 	data.Name = row.Name
@@ -132,7 +138,23 @@ func (m *compiledMailing) data(row *deliveryLoadRow) *report.Data {
 	data.ExpiringLabels = oneLineEach(row.ExpiringLabels)
 	data.Stranded = row.Stranded
 	data.StrandedLabels = oneLineEach(row.StrandedLabels)
-	return &data
+	if m.stored.Kind != report.KindReport {
+		data.Sections = slices.Clone(data.Sections) // Rendering derives their fields.
+		return &data, nil
+	}
+	var own []report.Data
+	if row.Sections != nil {
+		if err := json.Unmarshal(row.Sections, &own); err != nil {
+			return nil, fmt.Errorf("its sections cannot be read: %w", err)
+		}
+	}
+	for _, section := range own {
+		oneLineEach(section.Labels)
+		oneLineEach(section.ExpiringLabels)
+		oneLineEach(section.StrandedLabels)
+	}
+	data.FillSections(own)
+	return &data, nil
 }
 
 func oneLineEach(labels []string) []string {

@@ -2,6 +2,8 @@ package delivery
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -21,14 +23,23 @@ func ProgressOf(ctx context.Context, db postgres.DB, runs []int64) (map[int64]Pr
 	rows, err := queries(db).mailingProgress(ctx, runs)
 	byRun := map[int64]Progress{}
 	for _, row := range rows {
-		p := byRun[row.RunID]
-		p.Mailings = append(p.Mailings, row.ID)
-		p.Expected += row.Expected
-		p.Pending += row.Pending
-		p.Sent += row.Sent
-		byRun[row.RunID] = p
+		for _, id := range row.RunIds {
+			p := byRun[id]
+			p.Mailings = append(p.Mailings, row.ID)
+			p.Expected += row.Expected
+			p.Pending += row.Pending
+			p.Sent += row.Sent
+			byRun[id] = p
+		}
 	}
-	return byRun, err
+	// A shared mailing also names runs that were not asked for, whose other mailings were not read.
+	asked := make(map[int64]Progress, len(runs))
+	for _, id := range runs {
+		if p, ok := byRun[id]; ok {
+			asked[id] = p
+		}
+	}
+	return asked, err
 }
 
 // RunsOf returns the runs that the mailings belong to.
@@ -36,9 +47,13 @@ func RunsOf(ctx context.Context, db postgres.DB, mailings []uuid.UUID) ([]int64,
 	return queries(db).mailingRuns(ctx, mailings)
 }
 
-// MailedDates returns those of the dates for which the job has a mailing of this kind.
-func MailedDates(
-	ctx context.Context, db postgres.DB, job string, kind report.Kind, dates []schedule.Date,
-) ([]schedule.Date, error) {
-	return queries(db).mailingDates(ctx, mailingDatesParams{Job: job, Kind: kind, Dates: dates})
+// RunsWithMailings returns those of the runs that a mailing belongs to.
+func RunsWithMailings(ctx context.Context, db postgres.DB, runs []int64) ([]int64, error) {
+	progress, err := ProgressOf(ctx, db, runs)
+	return slices.Collect(maps.Keys(progress)), err
+}
+
+// Mailed reports whether the job has a mailing of this kind for the date.
+func Mailed(ctx context.Context, db postgres.DB, job string, kind report.Kind, date schedule.Date) (bool, error) {
+	return queries(db).mailingExists(ctx, mailingExistsParams{Job: job, Kind: kind, Date: date})
 }

@@ -21,33 +21,52 @@ var enqueueSQL string
 //go:embed sql/operator_rows.sql
 var operatorRowsSQL string
 
-// Mailing is the mails of one kind for one job and date. There is never a second.
+// Envelope is the part of the [mail] settings that writing a mailing needs. It can be stored, so that a mailing that is
+// written later, by any process, goes by the settings of the runner whose results it tells of.
+type Envelope struct {
+	From      string   `json:"from"`
+	Redirect  string   `json:"redirect,omitempty"`
+	Operators []string `json:"operators,omitempty"`
+}
+
+// Envelope returns the sender, any redirect, and each operator once.
+func (c *Config) Envelope() Envelope {
+	e := Envelope{From: c.From.String(), Redirect: c.RedirectTo.Email}
+	for _, operator := range c.Operators {
+		if !slices.ContainsFunc(e.Operators, func(a string) bool { return strings.EqualFold(a, operator.Email) }) {
+			e.Operators = append(e.Operators, operator.Email)
+		}
+	}
+	return e
+}
+
+// Mailing is mails that share a kind, a template and a date.
 type Mailing struct {
-	RunID    int64
+	// Jobs are those that it tells of. It counts among the reports of one run of each, which RunIDs has.
+	Jobs     []string
+	RunIDs   []int64
 	Kind     report.Kind
 	Template report.Template
-	// Shared is the data that all its reports have in common, with the job and the date.
+	// Shared is the data that all its reports have in common, with the date.
 	Shared report.Data
 }
 
 // Enqueue freezes a mailing in the caller's transaction, with one delivery and one outbox message for each row of
 // query. The rows are (account, recipient, name, due_at, removed, kept, expiring, labels, expiring_labels, stranded,
-// stranded_labels), as in report.Data. It returns the number of deliveries, or zero if the mailing exists already.
-func (c *Config) Enqueue(ctx context.Context, tx pgx.Tx, m Mailing, query string, args ...any) (int64, error) {
+// stranded_labels, sections), as in report.Data.
+func (e Envelope) Enqueue(ctx context.Context, tx pgx.Tx, m Mailing, query string, args ...any) error {
 	q := queries(tx)
 	template, templateErr := postgres.PortableJSON(m.Template)
 	shared, sharedErr := postgres.PortableJSON(m.Shared)
 	if err := errors.Join(templateErr, sharedErr); err != nil {
-		return 0, err
+		return err
 	}
 	id, err := q.mailingInsert(ctx, mailingInsertParams{
-		RunID: m.RunID, Kind: m.Kind, Job: m.Shared.Job, Date: m.Shared.Date,
-		Sender: c.From.String(), Redirect: c.RedirectTo.Email, Template: template, Shared: shared,
+		RunID: m.RunIDs[0], RunIds: m.RunIDs, Job: m.Jobs[0], Jobs: m.Jobs, Kind: m.Kind, Date: m.Shared.Date,
+		Sender: e.From, Redirect: e.Redirect, Template: template, Shared: shared,
 	})
-	if errors.Is(err, pgx.ErrNoRows) {
-		return 0, nil
-	} else if err != nil {
-		return 0, err
+	if err != nil {
+		return err
 	}
 	rows, _ := tx.Query(ctx, fmt.Sprintf(enqueueSQL, query, len(args)+1, outbox.Window), append(args, id)...)
 	var expected int64
@@ -58,26 +77,15 @@ func (c *Config) Enqueue(ctx context.Context, tx pgx.Tx, m Mailing, query string
 		return entry, err
 	})
 	if err != nil {
-		return 0, err
+		return err
 	}
 	if err := outbox.Write(ctx, tx, entries); err != nil {
-		return 0, err
+		return err
 	}
-	return expected, q.mailingSetExpected(ctx, mailingSetExpectedParams{ID: id, Expected: expected})
+	return q.mailingSetExpected(ctx, mailingSetExpectedParams{ID: id, Expected: expected})
 }
 
-// TellOperators enqueues one mail of a built-in kind for each operator.
-func (c *Config) TellOperators(ctx context.Context, tx pgx.Tx, runID int64, kind report.Kind, data report.Data) error {
-	var addresses []string
-	for _, operator := range c.Operators {
-		if !slices.ContainsFunc(addresses, func(a string) bool { return strings.EqualFold(a, operator.Email) }) {
-			addresses = append(addresses, operator.Email)
-		}
-	}
-	if len(addresses) == 0 {
-		return nil
-	}
-	mailing := Mailing{RunID: runID, Kind: kind, Template: report.Default(kind), Shared: data}
-	_, err := c.Enqueue(ctx, tx, mailing, operatorRowsSQL, addresses, data.Removed, data.Kept)
-	return err
+// TellOperators enqueues the mailing with one mail for each operator.
+func (e Envelope) TellOperators(ctx context.Context, tx pgx.Tx, m Mailing) error {
+	return e.Enqueue(ctx, tx, m, operatorRowsSQL, e.Operators, m.Shared.Removed, m.Shared.Kept)
 }

@@ -66,7 +66,7 @@ SELECT d.id, m.job, m.date, m.kind, d.account, d.recipient, d.state, d.class, d.
     d.ready_at, d.due_at, d.settled_at, (d.claimed_by IS NOT NULL)::boolean AS claimed
 FROM nightjar.deliveries d JOIN nightjar.mailings m ON m.id = d.mailing_id
 WHERE (coalesce(cardinality($1::bigint[]), 0) = 0 OR d.id = ANY($1::bigint[]))
-    AND ($2::text = '' OR m.job = $2::text) AND ($3::text = '' OR m.date::text = $3::text)
+    AND ($2::text = '' OR m.jobs @> ARRAY[$2::text]) AND ($3::text = '' OR m.date::text = $3::text)
     AND ($4::text = '' OR d.account = $4::text)
     AND (coalesce(cardinality($5::text[]), 0) = 0 OR d.state = ANY($5::text[]))
     AND d.id < $6::bigint
@@ -482,7 +482,8 @@ const anyDue = `-- name: anyDue :one
 SELECT EXISTS (SELECT FROM (
     SELECT 1 FROM nightjar.deliveries d
     WHERE d.state = 'pending' AND d.due_at <= statement_timestamp() + $1::interval
-        AND ($2::text = '' OR d.mailing_id IN (SELECT m.id FROM nightjar.mailings m WHERE m.job = $2::text))
+        AND ($2::text = '' OR d.mailing_id IN (SELECT m.id FROM nightjar.mailings m
+            WHERE m.jobs @> ARRAY[$2::text]))
     ORDER BY d.due_at LIMIT 1) earliest)
 `
 
@@ -503,7 +504,7 @@ const deliveryDue = `-- name: deliveryDue :many
 SELECT d.id, d.mailing_id, d.due_at FROM nightjar.deliveries d
 WHERE d.state = 'pending' AND d.claimed_by IS NULL AND d.due_at <= statement_timestamp()
     AND (d.due_at, d.id) > ($1::timestamptz, $2::bigint)
-    AND ($3::text = '' OR d.mailing_id IN (SELECT m.id FROM nightjar.mailings m WHERE m.job = $3::text))
+    AND ($3::text = '' OR d.mailing_id IN (SELECT m.id FROM nightjar.mailings m WHERE m.jobs @> ARRAY[$3::text]))
 ORDER BY d.due_at, d.id LIMIT 1000
 `
 
@@ -544,7 +545,7 @@ SELECT d.id, d.mailing_id, d.account, d.recipient, d.tries, (d.settled_at IS NOT
     (r.delivery_id IS NULL)::boolean AS erased,
     coalesce(r.name, '') AS name, coalesce(r.removed, 0) AS removed, coalesce(r.kept, 0) AS kept,
     coalesce(r.expiring, 0) AS expiring, coalesce(r.stranded, 0) AS stranded,
-    r.labels, r.expiring_labels, r.stranded_labels
+    r.labels, r.expiring_labels, r.stranded_labels, r.sections
 FROM nightjar.deliveries d LEFT JOIN nightjar.reports r ON r.delivery_id = d.id AND r.delivery_id = ANY($1::bigint[])
 WHERE d.id = ANY($1::bigint[])
 `
@@ -565,6 +566,7 @@ type deliveryLoadRow struct {
 	Labels         []string  `json:"labels"`
 	ExpiringLabels []string  `json:"expiring_labels"`
 	StrandedLabels []string  `json:"stranded_labels"`
+	Sections       []byte    `json:"sections"`
 }
 
 // A settled delivery's report may have been pruned, and any report may have been deleted by SQL.
@@ -593,6 +595,7 @@ func (q *querySet) deliveryLoad(ctx context.Context, ids []int64) ([]deliveryLoa
 			&i.Labels,
 			&i.ExpiringLabels,
 			&i.StrandedLabels,
+			&i.Sections,
 		); err != nil {
 			return nil, err
 		}
@@ -808,34 +811,21 @@ func (q *querySet) historyInsert(ctx context.Context, arg historyInsertParams) e
 	return err
 }
 
-const mailingDates = `-- name: mailingDates :many
-SELECT date FROM nightjar.mailings WHERE job = $1 AND kind = $2 AND date = ANY($3::date[])
+const mailingExists = `-- name: mailingExists :one
+SELECT EXISTS (SELECT FROM nightjar.mailings WHERE job = $1 AND kind = $2 AND date = $3)
 `
 
-type mailingDatesParams struct {
-	Job   string          `json:"job"`
-	Kind  report.Kind     `json:"kind"`
-	Dates []schedule.Date `json:"dates"`
+type mailingExistsParams struct {
+	Job  string        `json:"job"`
+	Kind report.Kind   `json:"kind"`
+	Date schedule.Date `json:"date"`
 }
 
-func (q *querySet) mailingDates(ctx context.Context, arg mailingDatesParams) ([]schedule.Date, error) {
-	rows, err := q.db.Query(ctx, mailingDates, arg.Job, arg.Kind, arg.Dates)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	items := []schedule.Date{}
-	for rows.Next() {
-		var date schedule.Date
-		if err := rows.Scan(&date); err != nil {
-			return nil, err
-		}
-		items = append(items, date)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
+func (q *querySet) mailingExists(ctx context.Context, arg mailingExistsParams) (bool, error) {
+	row := q.db.QueryRow(ctx, mailingExists, arg.Job, arg.Kind, arg.Date)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
 }
 
 const mailingGet = `-- name: mailingGet :one
@@ -871,15 +861,18 @@ func (q *querySet) mailingGet(ctx context.Context, id uuid.UUID) (mailingGetRow,
 
 const mailingInsert = `-- name: mailingInsert :one
 
-INSERT INTO nightjar.mailings (run_id, kind, job, date, sender, redirect, template, shared)
-VALUES ($1, $2, $3, $4, $5, $6, ($7::text)::json, ($8::text)::json)
-ON CONFLICT DO NOTHING RETURNING id
+INSERT INTO nightjar.mailings (run_id, run_ids, job, jobs, kind, date, sender, redirect, template, shared)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, ($9::text)::json,
+    ($10::text)::json)
+RETURNING id
 `
 
 type mailingInsertParams struct {
 	RunID    int64         `json:"run_id"`
-	Kind     report.Kind   `json:"kind"`
+	RunIds   []int64       `json:"run_ids"`
 	Job      string        `json:"job"`
+	Jobs     []string      `json:"jobs"`
+	Kind     report.Kind   `json:"kind"`
 	Date     schedule.Date `json:"date"`
 	Sender   string        `json:"sender"`
 	Redirect string        `json:"redirect"`
@@ -892,8 +885,10 @@ type mailingInsertParams struct {
 func (q *querySet) mailingInsert(ctx context.Context, arg mailingInsertParams) (uuid.UUID, error) {
 	row := q.db.QueryRow(ctx, mailingInsert,
 		arg.RunID,
-		arg.Kind,
+		arg.RunIds,
 		arg.Job,
+		arg.Jobs,
+		arg.Kind,
 		arg.Date,
 		arg.Sender,
 		arg.Redirect,
@@ -906,12 +901,12 @@ func (q *querySet) mailingInsert(ctx context.Context, arg mailingInsertParams) (
 }
 
 const mailingProgress = `-- name: mailingProgress :many
-SELECT id, run_id, expected, pending, sent FROM nightjar.mailing_counts WHERE run_id = ANY($1::bigint[])
+SELECT id, run_ids, expected, pending, sent FROM nightjar.mailing_counts WHERE run_ids && $1::bigint[]
 `
 
 type mailingProgressRow struct {
 	ID       uuid.UUID `json:"id"`
-	RunID    int64     `json:"run_id"`
+	RunIds   []int64   `json:"run_ids"`
 	Expected int64     `json:"expected"`
 	Pending  int64     `json:"pending"`
 	Sent     int64     `json:"sent"`
@@ -928,7 +923,7 @@ func (q *querySet) mailingProgress(ctx context.Context, runs []int64) ([]mailing
 		var i mailingProgressRow
 		if err := rows.Scan(
 			&i.ID,
-			&i.RunID,
+			&i.RunIds,
 			&i.Expected,
 			&i.Pending,
 			&i.Sent,
@@ -944,7 +939,7 @@ func (q *querySet) mailingProgress(ctx context.Context, runs []int64) ([]mailing
 }
 
 const mailingRuns = `-- name: mailingRuns :many
-SELECT DISTINCT run_id FROM nightjar.mailings WHERE id = ANY($1::uuid[])
+SELECT DISTINCT unnest(run_ids)::bigint FROM nightjar.mailings WHERE id = ANY($1::uuid[])
 `
 
 func (q *querySet) mailingRuns(ctx context.Context, mailings []uuid.UUID) ([]int64, error) {
@@ -955,11 +950,11 @@ func (q *querySet) mailingRuns(ctx context.Context, mailings []uuid.UUID) ([]int
 	defer rows.Close()
 	items := []int64{}
 	for rows.Next() {
-		var run_id int64
-		if err := rows.Scan(&run_id); err != nil {
+		var column_1 int64
+		if err := rows.Scan(&column_1); err != nil {
 			return nil, err
 		}
-		items = append(items, run_id)
+		items = append(items, column_1)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err

@@ -13,7 +13,16 @@ import (
 )
 
 func (c Config) atRisk(s *Status, j JobStatus) *Alert {
-	attended := slices.ContainsFunc(j.Runs, func(r RunStatus) bool { return r.Holder != "" })
+	if j.Waiting && s.Now.Sub(j.waitingSince) > j.Deadline.Duration {
+		return &Alert{
+			Name: DeadlineAtRisk,
+			Summary: fmt.Sprintf(
+				"%s has been waiting for its turn since %s", j.Name, Clock(j.waitingSince, s.Now, j.Zone),
+			),
+			Action: "see `nightjar status` for the jobs that are running, or raise clock.jobs_at_once",
+		}
+	}
+	attended := j.Waiting || slices.ContainsFunc(j.Runs, func(r RunStatus) bool { return r.Holder != "" })
 	accounts := accountsPace(s.Now, j)
 	return firstOf(j.Runs, func(r RunStatus) *Alert {
 		var stage, forecast, action string
@@ -25,7 +34,9 @@ func (c Config) atRisk(s *Status, j JobStatus) *Alert {
 			stage = string(r.Kind)
 			forecast = c.forecastWork(s.Now, r, attended)
 			action = fmt.Sprintf("see `nightjar runs show %s`", r.Key)
-			if r.Holder == "" {
+			if j.Waiting {
+				r.Note = "it waits for its turn under jobs_at_once"
+			} else if r.Holder == "" {
 				action = fmt.Sprintf("no runner holds it; run `%s %s`", r.Kind, r.Job)
 			}
 			cause := r.Note
@@ -35,6 +46,17 @@ func (c Config) atRisk(s *Status, j JobStatus) *Alert {
 			if forecast != "" && cause != "" {
 				forecast += "; " + cause
 			}
+		case r.AwaitsMail() && r.pace.left == 0:
+			// A run that began late gives the other jobs one more deadline.
+			due := slices.MaxFunc(
+				[]time.Time{r.Deadline, r.stored.OpenedAt.Add(j.Deadline.Duration)}, time.Time.Compare,
+			)
+			if s.Now.Sub(due) < c.MissingAfter.Duration {
+				return nil
+			}
+			stage = "delivery"
+			forecast = "its mail has not been written, due " + Clock(r.Deadline, s.Now, r.Zone)
+			action = "run `clock`, and see its log"
 		case r.FinalizedAt != nil && r.pace.left > 0:
 			// Reports that only wait for their retry say nothing about the pace.
 			if s.oldestDue < j.Deadline.Duration/100 && s.Now.Before(r.Deadline) {

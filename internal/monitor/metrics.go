@@ -54,6 +54,7 @@ func (g gauges) job(j JobStatus) {
 	if !j.Retired {
 		g.set("next_run_timestamp_seconds", "When the job is next due.", float64(j.NextRun.Unix()), job)
 	}
+	g.set("waiting", "Whether the job waits for its turn under jobs_at_once.", oneIf(j.Waiting), job)
 	g.set("open_differences", "Differences that nobody has resolved.", float64(j.Differences), job)
 	newest := slices.IndexFunc(j.Runs, func(r RunStatus) bool { return r.State == run.Finished })
 	if newest >= 0 {
@@ -67,18 +68,24 @@ func (g gauges) lastDate(j JobStatus) {
 	reports := map[string]float64{}
 	rows := map[string]float64{}
 	stages := map[string]float64{}
-	for _, r := range j.LatestRuns() {
-		runs[string(r.State)]++
-		kept, _ := r.Counts.Kept()
-		counted := map[string]int64{"kept": kept}
-		for _, counter := range []run.Counter{run.Candidates, run.Removed, run.Matched, r.Traits.Headline} {
-			counted[string(counter)] = r.Counts[counter]
+	for state, n := range j.latestStates() {
+		runs[string(state)] = float64(n)
+	}
+	if len(j.Runs) > 0 {
+		counts := j.latestCounts()
+		kept, _ := counts.Kept()
+		rows["kept"] = float64(kept)
+		for _, counter := range []run.Counter{run.Candidates, run.Removed, run.Matched, j.Kind.Headline} {
+			rows[string(counter)] = float64(counts[counter])
 		}
-		add(rows, counted)
+	}
+	for _, r := range j.LatestMail() {
 		add(reports, map[string]int64{
 			"pending": r.Reports.Pending, "sent": r.Reports.Sent, "failed": r.Reports.Failed,
 			"uncertain": r.Reports.Uncertain, "cancelled": r.Reports.Cancelled,
 		})
+	}
+	for _, r := range j.LatestRuns() {
 		stages["trigger"] = max(stages["trigger"], r.TriggerLagSeconds)
 		stages["work"] = max(stages["work"], r.WorkSeconds)
 		stages["delivery"] = max(stages["delivery"], r.DeliverySeconds)

@@ -132,8 +132,8 @@ func (m *Monitor) tellFiring(ctx context.Context, c Channel, now time.Time, aler
 	})
 }
 
-// finishedDates names the jobs' last dates if every job that is not paused has finished its own, with most reports
-// sent and nothing held. Otherwise it is empty.
+// finishedDates names the jobs' last occurrences if every job that is not paused has finished its own, with most
+// reports sent and nothing held. Otherwise it is empty.
 func finishedDates(s *Status) string {
 	var dates []string
 	for _, j := range s.Jobs {
@@ -143,18 +143,36 @@ func finishedDates(s *Status) string {
 			}
 			continue
 		}
-		bad := slices.ContainsFunc(j.LatestRuns(), func(r RunStatus) bool {
-			return r.State != run.Finished || r.Reports.Sent < r.Reports.Failed+r.Reports.Uncertain
-		})
-		if !j.Paused && (bad || !j.Missing.IsZero() || held(s, j) != nil) {
+		name, finished := j.lastOutcome(s)
+		if !j.Paused && (!finished || !j.Missing.IsZero() || held(s, j) != nil) {
 			return ""
 		}
-		if len(j.Runs) > 0 {
-			dates = append(dates, j.Name, string(j.Runs[0].Date))
+		if name != "" {
+			dates = append(dates, j.Name, name)
 		}
 	}
 	if dates == nil {
 		return ""
 	}
 	return run.Fingerprint(dates...)
+}
+
+// lastOutcome names the job's last occurrence, and reports whether it went well. A frequent job may always have a run
+// under way, so it is judged by the last one that has finished, as long as the next is on time.
+func (j JobStatus) lastOutcome(s *Status) (name string, finished bool) {
+	mostlyFailed := func(r RunStatus) bool { return r.Reports.Sent < r.Reports.Failed+r.Reports.Uncertain }
+	late := slices.ContainsFunc(s.Alerts, func(a Alert) bool { return a.Job == j.Name && a.Name == DeadlineAtRisk })
+	if slices.ContainsFunc(j.LatestMail(), mostlyFailed) || j.Frequent() && late {
+		return "", false
+	}
+	for _, runs := range j.Occurrences() {
+		finished = !slices.ContainsFunc(runs, func(r RunStatus) bool { return r.State != run.Finished })
+		if !j.Frequent() {
+			return string(runs[0].Date), finished && !j.Waiting
+		}
+		if runs[0].FinishedAt != nil {
+			return runs[0].Key, finished
+		}
+	}
+	return "", len(j.Runs) == 0 && !j.Waiting
 }

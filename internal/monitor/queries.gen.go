@@ -40,11 +40,18 @@ type Run struct {
 	Pruned        int16         `json:"pruned"`
 	Wording       []byte        `json:"wording"`
 	ResumedAt     *time.Time    `json:"resumed_at"`
+	Revision      int           `json:"revision"`
+	Replaced      bool          `json:"replaced"`
+	RuleText      run.RuleText  `json:"rule_text"`
+	Foldable      bool          `json:"foldable"`
+	MailAt        *time.Time    `json:"mail_at"`
+	AwaitsMail    bool          `json:"awaits_mail"`
 }
 
 const burnDown = `-- name: burnDown :many
 SELECT t.at, sum(t.sent + t.failed + t.uncertain + t.cancelled)::bigint AS settled
-FROM nightjar.tallies t JOIN nightjar.mailings m ON m.id = t.mailing_id WHERE m.run_id = $1 GROUP BY 1 ORDER BY 1
+FROM nightjar.tallies t JOIN nightjar.mailings m ON m.id = t.mailing_id WHERE m.run_ids @> ARRAY[$1::bigint]
+    GROUP BY 1 ORDER BY 1
 `
 
 type burnDownRow struct {
@@ -182,6 +189,36 @@ func (q *querySet) jobsDescribe(ctx context.Context) ([]jobsDescribeRow, error) 
 			&i.FailedAt,
 			&i.Differences,
 		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const jobsWaiting = `-- name: jobsWaiting :many
+SELECT job, min(since)::timestamptz AS since FROM nightjar.places
+WHERE state <> 'working' AND expires_at > clock_timestamp() GROUP BY 1
+`
+
+type jobsWaitingRow struct {
+	Job   string    `json:"job"`
+	Since time.Time `json:"since"`
+}
+
+func (q *querySet) jobsWaiting(ctx context.Context) ([]jobsWaitingRow, error) {
+	rows, err := q.db.Query(ctx, jobsWaiting)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []jobsWaitingRow{}
+	for rows.Next() {
+		var i jobsWaitingRow
+		if err := rows.Scan(&i.Job, &i.Since); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -402,7 +439,7 @@ const reportsReady = `-- name: reportsReady :one
 SELECT count(*) AS reports, coalesce(min(d.ready_at), now())::timestamptz AS since
 FROM nightjar.deliveries d
 WHERE d.state = 'pending' AND d.due_at <= now() AND d.mailing_id IN (SELECT m.id FROM nightjar.mailings m
-    WHERE m.run_id = $1)
+    WHERE m.run_ids @> ARRAY[$1::bigint])
 `
 
 type reportsReadyRow struct {
@@ -444,16 +481,23 @@ func (q *querySet) runsByKey(ctx context.Context, keys []string) ([]int64, error
 const runsCurrent = `-- name: runsCurrent :many
 SELECT u.id FROM nightjar.runs u WHERE u.finished_at IS NULL
 UNION
-SELECT r.id FROM nightjar.jobs j, LATERAL (SELECT id FROM nightjar.runs WHERE job = j.name ORDER BY date DESC
-    LIMIT 30) r
+SELECT r.id FROM nightjar.jobs j, LATERAL (
+    SELECT id FROM nightjar.runs WHERE job = j.name ORDER BY date DESC, scheduled_at DESC, revision DESC LIMIT 30) r
 UNION
 SELECT r.id FROM nightjar.jobs j
 JOIN nightjar.runs r ON r.job = j.name AND r.date = (SELECT max(l.date) FROM nightjar.runs l WHERE l.job = j.name)
+WHERE j.name = ANY($1::text[])
+UNION
+SELECT r.id FROM nightjar.jobs j, LATERAL (
+    SELECT b.id FROM nightjar.runs b
+    WHERE b.job = j.name AND b.date < (SELECT max(l.date) FROM nightjar.runs l WHERE l.job = j.name)
+    ORDER BY b.date DESC, b.scheduled_at DESC, b.revision DESC LIMIT 1) r
 `
 
-// runsCurrent picks the runs that are unfinished, those of each job's last date, and its most recent others.
-func (q *querySet) runsCurrent(ctx context.Context) ([]int64, error) {
-	rows, err := q.db.Query(ctx, runsCurrent)
+// runsCurrent picks the runs that are unfinished and each job's most recent. It adds all the runs of a daily job's last
+// date, and the last run of any job's date before, which is the one that has a frequent job's reports.
+func (q *querySet) runsCurrent(ctx context.Context, daily []string) ([]int64, error) {
+	rows, err := q.db.Query(ctx, runsCurrent, daily)
 	if err != nil {
 		return nil, err
 	}
@@ -473,29 +517,31 @@ func (q *querySet) runsCurrent(ctx context.Context) ([]int64, error) {
 }
 
 const runsDescribe = `-- name: runsDescribe :many
-SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, coalesce(l.holder, '')::text AS holder,
-    m.expected, m.pending, m.sent, m.failed, m.uncertain, m.cancelled, m.resent
+SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail, coalesce(l.holder, '')::text AS holder,
+    m.expected, m.pending, m.sent, m.failed, m.uncertain, m.cancelled, m.resent,
+    greatest(r.finalized_at, r.opened_at, m.written_at)::timestamptz AS queued_at
 FROM nightjar.runs r
 LEFT JOIN nightjar.leases l ON l.name = 'run ' || r.key AND l.expires_at > clock_timestamp(),
 LATERAL (
     SELECT coalesce(sum(c.expected), 0)::bigint AS expected, coalesce(sum(c.pending), 0)::bigint AS pending,
         coalesce(sum(c.sent), 0)::bigint AS sent, coalesce(sum(c.failed), 0)::bigint AS failed,
         coalesce(sum(c.uncertain), 0)::bigint AS uncertain, coalesce(sum(c.cancelled), 0)::bigint AS cancelled,
-        coalesce(sum(c.resent), 0)::bigint AS resent
-    FROM nightjar.mailing_counts c WHERE c.run_id = r.id) m
-WHERE r.id = ANY($1::bigint[]) ORDER BY r.job, r.date DESC, r.account
+        coalesce(sum(c.resent), 0)::bigint AS resent, min(c.created_at) FILTER (WHERE c.pending > 0) AS written_at
+    FROM nightjar.mailing_counts c WHERE c.run_ids @> ARRAY[r.id]) m
+WHERE r.id = ANY($1::bigint[]) ORDER BY r.job, r.date DESC, r.account, r.scheduled_at DESC, r.revision DESC
 `
 
 type runsDescribeRow struct {
-	Run       Run    `json:"run"`
-	Holder    string `json:"holder"`
-	Expected  int64  `json:"expected"`
-	Pending   int64  `json:"pending"`
-	Sent      int64  `json:"sent"`
-	Failed    int64  `json:"failed"`
-	Uncertain int64  `json:"uncertain"`
-	Cancelled int64  `json:"cancelled"`
-	Resent    int64  `json:"resent"`
+	Run       Run       `json:"run"`
+	Holder    string    `json:"holder"`
+	Expected  int64     `json:"expected"`
+	Pending   int64     `json:"pending"`
+	Sent      int64     `json:"sent"`
+	Failed    int64     `json:"failed"`
+	Uncertain int64     `json:"uncertain"`
+	Cancelled int64     `json:"cancelled"`
+	Resent    int64     `json:"resent"`
+	QueuedAt  time.Time `json:"queued_at"`
 }
 
 func (q *querySet) runsDescribe(ctx context.Context, ids []int64) ([]runsDescribeRow, error) {
@@ -532,6 +578,12 @@ func (q *querySet) runsDescribe(ctx context.Context, ids []int64) ([]runsDescrib
 			&i.Run.Pruned,
 			&i.Run.Wording,
 			&i.Run.ResumedAt,
+			&i.Run.Revision,
+			&i.Run.Replaced,
+			&i.Run.RuleText,
+			&i.Run.Foldable,
+			&i.Run.MailAt,
+			&i.Run.AwaitsMail,
 			&i.Holder,
 			&i.Expected,
 			&i.Pending,
@@ -540,6 +592,7 @@ func (q *querySet) runsDescribe(ctx context.Context, ids []int64) ([]runsDescrib
 			&i.Uncertain,
 			&i.Cancelled,
 			&i.Resent,
+			&i.QueuedAt,
 		); err != nil {
 			return nil, err
 		}
@@ -586,7 +639,8 @@ func (q *querySet) runsOfJob(ctx context.Context, arg runsOfJobParams) ([]int64,
 const settledSince = `-- name: settledSince :one
 SELECT coalesce(sum(greatest(t.sent + t.failed + t.uncertain, 0)), 0)::bigint AS fleet,
     coalesce(sum(greatest(t.sent + t.failed + t.uncertain, 0)) FILTER (
-        WHERE t.mailing_id IN (SELECT m.id FROM nightjar.mailings m WHERE m.run_id = $1)), 0)::bigint AS own
+        WHERE t.mailing_id IN (SELECT m.id FROM nightjar.mailings m
+            WHERE m.run_ids @> ARRAY[$1::bigint])), 0)::bigint AS own
 FROM nightjar.tallies t
 WHERE t.at >= date_trunc('second', $2::timestamptz)
 `
@@ -607,4 +661,77 @@ func (q *querySet) settledSince(ctx context.Context, arg settledSinceParams) (se
 	var i settledSinceRow
 	err := row.Scan(&i.Fleet, &i.Own)
 	return i, err
+}
+
+const unlistedCounts = `-- name: unlistedCounts :many
+SELECT c.key::text AS counter, sum(c.value::bigint)::bigint AS total
+FROM nightjar.runs r, jsonb_each_text(r.counts) AS c (key, value)
+WHERE r.job = $1 AND r.date = $2 AND r.id <> ALL($3::bigint[]) AND r.counts -> 'candidates' <> '0' GROUP BY 1
+`
+
+type unlistedCountsParams struct {
+	Job    string        `json:"job"`
+	Date   schedule.Date `json:"date"`
+	Listed []int64       `json:"listed"`
+}
+
+type unlistedCountsRow struct {
+	Counter string `json:"counter"`
+	Total   int64  `json:"total"`
+}
+
+func (q *querySet) unlistedCounts(ctx context.Context, arg unlistedCountsParams) ([]unlistedCountsRow, error) {
+	rows, err := q.db.Query(ctx, unlistedCounts, arg.Job, arg.Date, arg.Listed)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []unlistedCountsRow{}
+	for rows.Next() {
+		var i unlistedCountsRow
+		if err := rows.Scan(&i.Counter, &i.Total); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const unlistedStates = `-- name: unlistedStates :many
+SELECT state, count(*) AS runs FROM nightjar.runs
+WHERE job = $1 AND date = $2 AND id <> ALL($3::bigint[]) GROUP BY 1
+`
+
+type unlistedStatesParams struct {
+	Job    string        `json:"job"`
+	Date   schedule.Date `json:"date"`
+	Listed []int64       `json:"listed"`
+}
+
+type unlistedStatesRow struct {
+	State run.State `json:"state"`
+	Runs  int64     `json:"runs"`
+}
+
+func (q *querySet) unlistedStates(ctx context.Context, arg unlistedStatesParams) ([]unlistedStatesRow, error) {
+	rows, err := q.db.Query(ctx, unlistedStates, arg.Job, arg.Date, arg.Listed)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []unlistedStatesRow{}
+	for rows.Next() {
+		var i unlistedStatesRow
+		if err := rows.Scan(&i.State, &i.Runs); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }

@@ -22,13 +22,17 @@ const rateWindow = 5 * time.Minute
 
 // RunStatus is a run as operators see it. Its JSON form is a contract.
 type RunStatus struct {
-	ID      int64         `json:"-"`
-	Key     string        `json:"key"`
-	Job     string        `json:"job"`
-	Kind    run.KindName  `json:"kind"`
-	Date    schedule.Date `json:"date"`
-	State   run.State     `json:"state"`
-	Reports Reports       `json:"reports"`
+	ID    int64         `json:"-"`
+	Key   string        `json:"key"`
+	Job   string        `json:"job"`
+	Kind  run.KindName  `json:"kind"`
+	Date  schedule.Date `json:"date"`
+	State run.State     `json:"state"`
+	// Revision counts the runs of one occurrence. Replaced says that a further run's result has taken this one's place.
+	Revision int  `json:"revision"`
+	Replaced bool `json:"replaced,omitempty"`
+
+	Reports Reports `json:"reports"`
 	// Counts has every counter of the run.
 	Counts run.Counts `json:"counts"`
 
@@ -116,6 +120,12 @@ func (r RunStatus) Result() string {
 	return r.Summary.Result
 }
 
+// AwaitsMail reports whether the run has ended and its mail waits for other jobs.
+func (r RunStatus) AwaitsMail() bool { return r.stored.AwaitsMail }
+
+// RuleText returns the settings that the run went by.
+func (r RunStatus) RuleText() run.RuleText { return r.stored.RuleText }
+
 // Settled is how many of a run's reports were settled in one second.
 type Settled = burnDownRow
 
@@ -200,11 +210,17 @@ func (m *Monitor) describe(ctx context.Context, q *querySet, now time.Time, ids 
 		}
 		runs[i] = newRunStatus(row, spec, kind)
 		r := &runs[i]
+		if stored.MailAt != nil && (stored.AwaitsMail || r.Reports.Expected > 0) {
+			r.Deadline = stored.MailAt.Add(spec.Deadline.Duration)
+		}
+		if stored.AwaitsMail {
+			r.Note = "its mail waits for the other jobs that share it"
+		}
 		if stored.Unfinalized() {
 			working[r.ID] = r
 			r.pace = pace{since: now, lastAt: *cmp.Or(stored.ResumedAt, &stored.OpenedAt)}
 		} else if r.Reports.Pending > 0 {
-			if err := measureDelivery(ctx, q, now, spec, r); err != nil {
+			if err := measureDelivery(ctx, q, now, row.QueuedAt, spec, r); err != nil {
 				return nil, err
 			}
 		}
@@ -223,6 +239,7 @@ func newRunStatus(row runsDescribeRow, spec run.Spec, kind run.Kind) RunStatus {
 	r := run.Run(row.Run)
 	return RunStatus{
 		ID: r.ID, Key: r.Key, Job: r.Job, Kind: r.Kind, Date: r.Date, State: r.State, Counts: r.Counts,
+		Revision: r.Revision, Replaced: r.Replaced,
 		Hold: r.Hold, Holder: row.Holder, WindowStart: r.WindowStart, WindowEnd: r.WindowEnd,
 		Reports: Reports{
 			Expected: row.Expected, Pending: row.Pending, Sent: row.Sent, Failed: row.Failed,
@@ -239,8 +256,8 @@ func newRunStatus(row runsDescribeRow, spec run.Spec, kind run.Kind) RunStatus {
 	}
 }
 
-func measureDelivery(ctx context.Context, q *querySet, now time.Time, spec run.Spec, r *RunStatus) (err error) {
-	r.pace = pace{left: r.Reports.Pending, since: *r.FinalizedAt}
+func measureDelivery(ctx context.Context, q *querySet, now, queuedAt time.Time, spec run.Spec, r *RunStatus) error {
+	r.pace = pace{left: r.Reports.Pending, since: queuedAt}
 	if spec.Staggered {
 		ready, err := q.reportsReady(ctx, r.ID)
 		if err != nil {

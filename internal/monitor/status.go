@@ -51,6 +51,11 @@ type JobStatus struct {
 	Paused bool   `json:"paused"`
 	// Retired says that the job is no longer in the config, and is shown because it has left something unsettled.
 	Retired bool `json:"retired,omitempty"`
+	// Waiting says that the job has work to do and waits for its turn under jobs_at_once.
+	Waiting      bool `json:"waiting"`
+	waitingSince time.Time
+	// Day is set for a frequent job, whose runs are too many to list.
+	Day *Day `json:"day,omitempty"`
 	// Error is what ended the job's last launch, if anything did.
 	Error       string `json:"error,omitempty"`
 	failedAt    time.Time
@@ -84,7 +89,7 @@ func (m *Monitor) Status(ctx context.Context) (*Status, error) {
 		if err != nil {
 			return err
 		}
-		ids, err := q.runsCurrent(ctx)
+		ids, err := q.runsCurrent(ctx, m.dailyJobs())
 		if err != nil {
 			return err
 		}
@@ -104,15 +109,25 @@ func (m *Monitor) Status(ctx context.Context) (*Status, error) {
 	return s, ctx.Err()
 }
 
+func (m *Monitor) dailyJobs() []string {
+	return run.Names(slices.DeleteFunc(slices.Clone(m.Jobs), func(job run.Job) bool { return job.Spec().Frequent() }))
+}
+
 // findMissing may run SQL of the user's. If that is broken or slow it must fail alone, and the job's run is then
 // missing for that reason.
 func (m *Monitor) findMissing(ctx context.Context, job run.Job, now time.Time, j *JobStatus) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
+	// A frequent job opens no run while one is unfinalized, and the other alerts speak of that one.
+	if j.Waiting || j.Frequent() && slices.ContainsFunc(j.Runs, func(r RunStatus) bool {
+		return r.stored.Unfinalized()
+	}) {
+		return
+	}
 	late := now.Add(-m.Config.MissingAfter.Duration)
 	scheduled, err := job.Unopened(ctx, m.Pool, late)
 	if err != nil {
-		scheduled = j.At(j.Latest(late))
+		scheduled = j.Latest(late).At
 		j.Error = err.Error()
 		j.failedAt = now
 	}
@@ -126,9 +141,13 @@ func (m *Monitor) describeJobs(ctx context.Context, q *querySet, s *Status) erro
 	if err != nil {
 		return err
 	}
+	waiting, err := q.jobsWaiting(ctx)
+	if err != nil {
+		return err
+	}
 	for _, job := range m.Jobs {
 		spec := job.Spec()
-		s.Jobs = append(s.Jobs, JobStatus{Spec: spec, Job: spec.Name, NextRun: spec.At(spec.Next(s.Now))})
+		s.Jobs = append(s.Jobs, JobStatus{Spec: spec, Job: spec.Name, NextRun: spec.Next(s.Now).At})
 	}
 	for _, r := range s.Runs {
 		listed := slices.ContainsFunc(s.Jobs, func(j JobStatus) bool { return j.Job == r.Job })
@@ -148,35 +167,22 @@ func (m *Monitor) describeJobs(ctx context.Context, q *querySet, s *Status) erro
 				j.failedAt = *cmp.Or(row.FailedAt, &time.Time{})
 			}
 		}
+		for _, row := range waiting {
+			if row.Job == j.Job {
+				j.Waiting = true
+				j.waitingSince = row.Since
+			}
+		}
 		for _, r := range s.Runs {
 			if r.Job == j.Job {
 				j.Runs = append(j.Runs, r)
 			}
 		}
+		if err := j.sumUpDay(ctx, q); err != nil {
+			return err
+		}
 	}
 	return nil
-}
-
-// LatestRuns returns the job's runs on its last date.
-func (j JobStatus) LatestRuns() []RunStatus {
-	n := 0
-	for n < len(j.Runs) && j.Runs[n].Date == j.Runs[0].Date {
-		n++
-	}
-	return j.Runs[:n]
-}
-
-// Figures gives the headline of the job's last date.
-func (j JobStatus) Figures() []run.Figure {
-	latest := j.LatestRuns()
-	if len(latest) == 0 {
-		return nil
-	}
-	runs := make([]run.Run, len(latest))
-	for i, r := range latest {
-		runs[i] = r.stored
-	}
-	return latest[0].kind.SummarizeDate(runs)
 }
 
 // Clock writes t in the job's zone, with the day if that is not today.

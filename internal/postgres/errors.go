@@ -35,7 +35,7 @@ func classify(err error) error {
 	switch {
 	case !failure.Is(err, failure.Unexpected):
 		return err
-	case Is(err, "08", "53300", "57P", "25P03", "25006"):
+	case isFull(err), Is(err, "08", "57P", "25P03", "25006"):
 		// The last of these means that the server is read-only, as it is in the middle of a failover.
 		return failure.Outage.Wrap(err)
 	case Is(err, "40", "53", "55P03", "57014"):
@@ -51,6 +51,13 @@ func connectionFailed(err error) bool {
 	_, connect := errors.AsType[*pgconn.ConnectError](err)
 	closed := errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || errors.Is(err, pgconn.ErrConnClosed)
 	return network || connect || closed || pgconn.SafeToRetry(err)
+}
+
+// isFull reports whether the server, or a pooler in front of it, has refused a login for want of a free connection.
+// PgBouncer has one code for all its refusals, so only its words tell.
+func isFull(err error) bool {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (e.Code == "53300" || strings.Contains(e.Message, "no more connections allowed"))
 }
 
 // FromServer reports whether err is PostgreSQL's own answer to a statement.

@@ -15,6 +15,8 @@ var owned = map[string][]string{
 	"postgres":  {"leases"},
 	"outbox":    {"outbox"},
 	"delivery":  {"mailings", "deliveries", "reports", "attempts", "workers", "tallies", "mailing_counts", "provider"},
+	"places":    {"places"},
+	"mailing":   {"unmailed"},
 	"run":       {"jobs", "runs", "pages"},
 	"cleanup":   {"recipients", "page_results"},
 	"reconcile": {"records", "totals", "differences", "open_differences"},

@@ -4,9 +4,12 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/semaphore"
 )
 
 // Limits bound how long a transaction can hold anyone up. Zero means no limit.
@@ -28,11 +31,18 @@ func Tx(ctx context.Context, pool *Pool, limits Limits, work func(pgx.Tx) error)
 	if limits.ReadOnly {
 		mode = "REPEATABLE READ READ ONLY"
 	}
-	begin := fmt.Sprintf(beginSQL,
-		mode, limits.Lock.Milliseconds(), limits.Statement.Milliseconds(), limits.Silence.Milliseconds())
-	conn, err := pool.conns.Acquire(ctx)
-	if err != nil {
+	begin := fmt.Sprintf(beginSQL, mode, timeout(limits.Lock), timeout(limits.Statement), timeout(limits.Silence))
+	if err := pool.transactions.Acquire(ctx, 1); err != nil {
 		return classify(err)
+	}
+	defer pool.transactions.Release(1)
+	var conn *pgxpool.Conn
+	err := whenThereIsRoom(ctx, func() (err error) {
+		conn, err = pool.conns.Acquire(ctx)
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	defer conn.Release()
 	tx, err := conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: begin})
@@ -55,6 +65,20 @@ func Tx(ctx context.Context, pool *Pool, limits Limits, work func(pgx.Tx) error)
 	return redact(err)
 }
 
+// timeout gives a limit in milliseconds, up to the 24 days that the server takes.
+func timeout(limit time.Duration) int64 { return min(limit.Milliseconds(), math.MaxInt32) }
+
+// WithPair is for work that has two transactions open at once. It sets two connections aside and gives work a pool to
+// take them from, so that no two callers each hold one and wait for a second.
+func (p *Pool) WithPair(ctx context.Context, work func(*Pool) error) error {
+	aside := int64(min(2, p.conns.Config().MaxConns-1))
+	if err := p.transactions.Acquire(ctx, aside); err != nil {
+		return classify(err)
+	}
+	defer p.transactions.Release(aside)
+	return work(&Pool{p.conns, semaphore.NewWeighted(2)})
+}
+
 // Trial runs work in a savepoint and takes back whatever it did.
 func Trial(ctx context.Context, tx pgx.Tx, work func(pgx.Tx) error) error {
 	trial, err := tx.Begin(ctx)
@@ -66,6 +90,19 @@ func Trial(ctx context.Context, tx pgx.Tx, work func(pgx.Tx) error) error {
 		return err
 	}
 	return workErr
+}
+
+// InBulk runs work with room to hash, and with the planner kept from nested loops. It is for joins of arrays and of
+// rows that were just written, which the planner takes for a handful, so that its loops would take quadratic time.
+func InBulk(ctx context.Context, tx pgx.Tx, work func() error) error {
+	if _, err := tx.Exec(ctx, "SET LOCAL work_mem = '96MB'; SET LOCAL enable_nestloop = off"); err != nil {
+		return err
+	}
+	if err := work(); err != nil {
+		return err
+	}
+	_, err := tx.Exec(ctx, "SET LOCAL enable_nestloop = on")
+	return err
 }
 
 // Uncancelled returns a short context for tidying up, which works even when ctx has ended.

@@ -11,6 +11,7 @@ import (
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile/provider"
 	"github.com/nightjar-run/nightjar/internal/run"
+	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
 // Bound is a job whose SQL the database has accepted.
@@ -89,11 +90,11 @@ func (j *Job) Check(ctx context.Context, pool *postgres.Pool, checkup run.Checku
 	if err != nil {
 		return nil, err
 	}
-	r := run.Run{Account: b.accounts[0], Date: j.Latest(checkup.Now).Add(-1)}
-	r.Key = run.Key(j.spec.Name, r.Date, r.Account)
+	r := run.Run{Account: b.accounts[0], Date: j.Latest(checkup.Now).Date.Add(-1)}
+	r.Key = j.spec.Key(schedule.Occurrence{Date: r.Date}, r.Account)
 	r.WindowStart, r.WindowEnd = j.Zone.Day(r.Date)
 	if !j.Internal.Empty() {
-		if err := b.scanInternal(ctx, r, func(provider.Record) error { return nil }); err != nil {
+		if err := b.scanInternal(ctx, pool, r, func(provider.Record) error { return nil }); err != nil {
 			return nil, err
 		}
 	}

@@ -6,11 +6,13 @@
 package reconcile
 
 import (
+	"context"
 	"errors"
 	"regexp"
 	"time"
 
 	"github.com/nightjar-run/nightjar/internal/delivery"
+	"github.com/nightjar-run/nightjar/internal/places"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile/money"
 	"github.com/nightjar-run/nightjar/internal/reconcile/provider"
@@ -50,6 +52,11 @@ func NewJob(name string, c Config, mail *delivery.Config, dir string) (j *Job, e
 	j.spec = run.Spec{
 		Kind: Kind{}.Traits(), Name: name, Settings: c.Settings,
 		Rule: run.Fingerprint(c.Internal.String(), string(c.Amounts), c.Provider.Rule()),
+		RuleText: run.RuleText{
+			"internal": c.Internal.String(), "amounts": string(c.Amounts), "provider.type": string(c.Provider.Type),
+		},
+		// One is for leases. An account takes two while it reads the application's side.
+		Connections: AccountsAtOnce + 2,
 	}
 	if err := j.spec.Validate(); err != nil {
 		return nil, err
@@ -66,7 +73,16 @@ func NewJob(name string, c Config, mail *delivery.Config, dir string) (j *Job, e
 // Spec describes the job to the runner.
 func (j *Job) Spec() run.Spec { return j.spec }
 
+// Tables names none, since a reconciliation changes no table of the application's.
+func (j *Job) Tables(context.Context, *postgres.Pool) (places.Tables, error) {
+	return places.Tables{}, nil
+}
+
 func (j *Job) validate() error {
+	if j.Frequent() {
+		return j.spec.Wrong("schedule",
+			`a reconcile job runs at most once a day, so give one minute and one hour, such as "0 2 * * *"`)
+	}
 	if (len(j.Accounts) == 0) == j.AccountsQuery.Empty() {
 		return j.spec.Wrong("accounts", "give either accounts or accounts_query")
 	}

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -8,25 +9,56 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/nightjar-run/nightjar/internal/delivery"
+	"github.com/nightjar-run/nightjar/internal/mailing"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile/money"
 	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/run"
-	"github.com/nightjar-run/nightjar/internal/schedule"
 )
+
+// period is the runs of one date that operators have not heard of. A digest needs no stored terms.
+type period = mailing.Period[struct{}]
 
 func (j *Job) hasOperators() bool { return j.mail != nil && len(j.mail.Operators) > 0 }
 
-// digestIfLast is the finalizer's way to the digest.
-func (b *Bound) digestIfLast(ctx context.Context, tx pgx.Tx, date schedule.Date) error {
+func (b *Bound) digests() mailing.Mail[struct{}] {
+	return mailing.Mail[struct{}]{Kind: report.KindDigest, Job: b.spec.Name, Over: b.isOver, Write: b.writeDigest}
+}
+
+func periodOf(r run.Run) string { return r.Job + " " + string(r.Date) }
+
+func (b *Bound) oweDigest(ctx context.Context, tx pgx.Tx, r run.Run) error {
 	if !b.hasOperators() {
 		return nil
 	}
-	// Finalizers wait for each other from here to their commit, so the last of them sees all the others.
-	if err := run.LockJob(ctx, tx, b.spec.Name); err != nil {
+	return b.digests().Owe(ctx, tx, r, periodOf(r), r.OpenedAt, struct{}{})
+}
+
+// digestIfLast is the finalizer's way to the digest. It reads the whole date only if this may be its last run, so that
+// a date of many accounts is read once.
+func (b *Bound) digestIfLast(ctx context.Context, tx pgx.Tx, r run.Run) error {
+	if !b.hasOperators() {
+		return nil
+	}
+	if err := b.digests().Lock(ctx, tx, periodOf(r)); err != nil {
 		return err
 	}
-	return b.digest(ctx, tx, date)
+	if err := b.oweDigest(ctx, tx, r); err != nil { // A digest may have gone out while the run was unfinished.
+		return err
+	}
+	open, err := run.In(tx).AnyOpenFrom(ctx, r.Job, r.Date)
+	if err != nil || open {
+		return err
+	}
+	runs, err := run.In(tx).CountOnDate(ctx, r.Job, r.Date)
+	if err != nil {
+		return err
+	}
+	mailed, err := delivery.Mailed(ctx, tx, r.Job, report.KindDigest, r.Date)
+	if err != nil || !mailed && runs < int64(len(b.accounts)) {
+		return err
+	}
+	return b.digests().Close(ctx, tx, periodOf(r))
 }
 
 // SendDigests binds the job and enqueues the digests that are due.
@@ -38,113 +70,70 @@ func (j *Job) SendDigests(ctx context.Context, pool *postgres.Pool) error {
 	return b.sendDigests(ctx)
 }
 
-// sendDigests enqueues the digests that no finalizer has: those of a backfill, and of nights that did not finish.
-func (b *Bound) sendDigests(ctx context.Context) error {
-	dates, err := b.digestsDue(ctx, b.pool)
-	if err != nil || len(dates) == 0 {
-		return err
-	}
-	return run.WithJobLock(ctx, b.pool, b.spec, func(tx pgx.Tx) error {
-		for _, date := range dates {
-			if err := b.digest(ctx, tx, date); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
+// sendDigests enqueues the digests that no finalizer has: those of a backfill, and of dates that did not finish.
+func (b *Bound) sendDigests(ctx context.Context) error { return b.digests().CloseDue(ctx, b.pool) }
 
-// Unreported reports whether a digest can be written and has not been.
+// Unreported reports whether a digest can be written and has not been. It reads the accounts only if that depends on
+// them.
 func (j *Job) Unreported(ctx context.Context, pool *postgres.Pool) (bool, error) {
-	dates, err := j.digestsDue(ctx, pool)
-	return len(dates) > 0, err
-}
-
-// digestsDue returns the recent dates whose digest can be written and has not been.
-func (j *Job) digestsDue(ctx context.Context, db *postgres.Pool) (due []schedule.Date, err error) {
-	if !j.hasOperators() {
-		return nil, nil
-	}
-	dates, err := run.In(db).RecentDates(ctx, j.spec.Name)
-	if err != nil {
-		return nil, err
-	}
-	mailed, err := delivery.MailedDates(ctx, db, j.spec.Name, report.KindDigest, dates)
-	dates = slices.DeleteFunc(dates, func(date schedule.Date) bool { return slices.Contains(mailed, date) })
-	if err != nil || len(dates) == 0 {
-		return nil, err
-	}
-	accounts, err := j.readAccounts(ctx, db)
-	if err != nil {
-		return nil, err
-	}
-	for _, date := range dates {
-		runs, err := j.runsIfOver(ctx, db, date, accounts)
+	b := &Bound{Job: j, pool: pool}
+	digests := b.digests()
+	digests.Over = func(ctx context.Context, db postgres.DB, p period) (_ bool, err error) {
+		if b.accounts == nil {
+			b.accounts, err = j.readAccounts(ctx, pool)
+		}
 		if err != nil {
-			return nil, err
-		} else if runs != nil {
-			due = append(due, date)
+			return false, err
 		}
+		return b.isOver(ctx, db, p)
 	}
-	return due, nil
+	due, err := digests.Due(ctx, pool)
+	return len(due) > 0, err
 }
 
-// runsIfOver returns a date's runs if the night is over: every account's run has ended or is held, or the deadline has
-// passed. Otherwise it returns nil. If all are held there are no figures yet, so the one digest is saved for when they
-// are resumed. It also waits for later nights that are open, since they may bring the partners of records that the
-// digest would call differences.
-func (j *Job) runsIfOver(
-	ctx context.Context, db postgres.DB, date schedule.Date, accounts []string,
-) ([]run.Run, error) {
-	runs, err := run.In(db).OnDate(ctx, j.spec.Name, date)
-	if err != nil {
-		return nil, err
+// isOver reports whether a date has no more runs to wait for, or has passed its deadline.
+func (b *Bound) isOver(ctx context.Context, db postgres.DB, p period) (bool, error) {
+	waiting, err := b.awaitsRuns(ctx, db, p)
+	if err != nil || !waiting {
+		return true, err
 	}
-	unfinalized, err := run.In(db).Unfinalized(ctx, j.spec.Name)
-	if err != nil {
-		return nil, err
+	start := slices.MinFunc(p, func(a, b mailing.Entry[struct{}]) int { return a.OwedAt.Compare(b.OwedAt) }).OwedAt
+	for _, e := range p {
+		start = slices.MaxFunc([]time.Time{start, e.ScheduledAt, e.OpenedAt}, time.Time.Compare)
 	}
-	waiting := slices.ContainsFunc(unfinalized, func(r run.Run) bool { return r.State == run.Open && r.Date > date })
+	now, err := postgres.Now(ctx, db)
+	return now.Sub(start) >= b.Deadline.Duration, err
+}
+
+// awaitsRuns is true while a run of the date is open. Later dates count too, since they may bring the partners of
+// records that the digest would call differences. The date's first digest also waits for accounts that have no run,
+// and for any figures at all if every run is held.
+func (b *Bound) awaitsRuns(ctx context.Context, db postgres.DB, p period) (bool, error) {
+	date := p[0].Date
+	open, err := run.In(db).AnyOpenFrom(ctx, b.spec.Name, date)
+	if err != nil || open {
+		return open, err
+	}
+	mailed, err := delivery.Mailed(ctx, db, b.spec.Name, report.KindDigest, date)
+	if err != nil || mailed || !b.hasOperators() {
+		return false, err
+	}
+	runs, err := run.In(db).OnDate(ctx, b.spec.Name, date)
 	allHeld := !slices.ContainsFunc(runs, func(r run.Run) bool { return r.State != run.Held })
-	var due time.Time
-	waiting = waiting || len(withoutRun(accounts, runs)) > 0 || allHeld
-	for _, r := range runs {
-		waiting = waiting || r.State == run.Open
-		for _, start := range []time.Time{r.ScheduledAt, r.OpenedAt} {
-			if end := start.Add(j.Deadline.Duration); end.After(due) {
-				due = end
-			}
-		}
-	}
-	if now, err := postgres.Now(ctx, db); err != nil || waiting && now.Before(due) {
-		return nil, err
-	}
-	return runs, nil
+	return allHeld || len(withoutRun(b.accounts, runs)) > 0, err
 }
 
-// digest enqueues the date's one digest if the night is over.
-func (b *Bound) digest(ctx context.Context, tx pgx.Tx, date schedule.Date) error {
-	runs, err := b.runsIfOver(ctx, tx, date, b.accounts)
-	if err != nil || len(runs) == 0 {
+func (b *Bound) writeDigest(ctx context.Context, tx pgx.Tx, p period) (err error) {
+	if !b.hasOperators() {
+		return nil
+	}
+	date := p[0].Date
+	d := new(report.Digest)
+	d.Further, err = delivery.Mailed(ctx, tx, b.spec.Name, report.KindDigest, date)
+	if err != nil {
 		return err
 	}
-	d := &report.Digest{Unfinished: withoutRun(b.accounts, runs)}
-	d.Accounts = int64(len(runs) + len(d.Unfinished))
-	carrier := runs[0]
-	ids := make([]int64, len(runs))
-	for i, r := range runs {
-		ids[i] = r.ID
-		if r.Unfinalized() || r.State == run.Cancelled {
-			d.Unfinished = append(d.Unfinished, r.Account)
-		}
-		// The digest counts among the reports of the run that was finalized last.
-		d.Matched += r.Counts[run.Matched]
-		if r.FinalizedAt != nil && (carrier.FinalizedAt == nil || r.FinalizedAt.After(*carrier.FinalizedAt)) {
-			carrier = r
-		}
-	}
-	d.Totals, err = Totals(ctx, tx, ids...)
-	if err != nil {
+	if err := b.addRuns(ctx, tx, d, p); err != nil {
 		return err
 	}
 	counts, err := queries(tx).differenceCounts(ctx, b.spec.Name)
@@ -154,16 +143,42 @@ func (b *Bound) digest(ctx context.Context, tx pgx.Tx, date schedule.Date) error
 	for _, c := range counts {
 		if c.Type == "" {
 			d.Waiting = c.Records
-		} else {
-			d.Open = d.Open + c.Records
-			d.ByType = append(d.ByType, report.Figure{Name: c.Type, Count: c.Records})
+			continue
 		}
+		d.Open += c.Records
+		d.ByType = append(d.ByType, report.Figure{Name: c.Type, Count: c.Records})
 	}
+	// The digest counts among the reports of the run that was finalized last.
+	last := slices.MaxFunc(p, func(a, b mailing.Entry[struct{}]) int {
+		return cmp.Or(a.FinalizedAt, new(time.Time)).Compare(*cmp.Or(b.FinalizedAt, new(time.Time)))
+	})
 	data := report.Data{Job: b.spec.Name, Date: date, Digest: d}
-	if err := b.mail.TellOperators(ctx, tx, carrier.ID, report.KindDigest, data); err != nil {
+	m := period{last}.Mailing(report.KindDigest, report.Default(report.KindDigest), data)
+	return b.mail.Envelope().TellOperators(ctx, tx, m)
+}
+
+// addRuns gives the digest the figures of the period's runs, and the accounts that have not finished the date.
+func (b *Bound) addRuns(ctx context.Context, tx pgx.Tx, d *report.Digest, p period) error {
+	runs, err := run.In(tx).OnDate(ctx, b.spec.Name, p[0].Date)
+	if err != nil {
 		return err
 	}
-	return run.In(tx).Revisit(ctx, []int64{carrier.ID})
+	d.Unfinished = withoutRun(b.accounts, runs)
+	for _, r := range runs {
+		if !r.Replaced && (r.Unfinalized() || r.State == run.Cancelled) {
+			d.Unfinished = append(d.Unfinished, r.Account)
+		}
+	}
+	accounts := slices.Clone(d.Unfinished)
+	current := slices.DeleteFunc(p.Runs(), func(r run.Run) bool { return r.Replaced || r.Unfinalized() })
+	for _, r := range current {
+		d.Matched += r.Counts[run.Matched]
+		accounts = append(accounts, r.Account)
+	}
+	slices.Sort(accounts)
+	d.Accounts = int64(len(slices.Compact(accounts)))
+	d.Totals, err = Totals(ctx, tx, run.IDs(current)...)
+	return err
 }
 
 // Totals sums every provider record of the runs, by currency and kind.
@@ -173,8 +188,9 @@ func Totals(ctx context.Context, db postgres.DB, runs ...int64) ([]report.Total,
 	for i, t := range rows {
 		totals[i] = report.Total{
 			Currency: t.Currency, Kind: t.Kind, Records: t.Records,
-			Gross: money.Format(t.Gross, t.Currency), Fees: money.Format(t.Fees, t.Currency),
-			Net: money.Format(t.Net, t.Currency),
+			Gross: money.Format(t.Gross, t.Currency),
+			Fees:  money.Format(t.Fees, t.Currency),
+			Net:   money.Format(t.Net, t.Currency),
 		}
 	}
 	return totals, err

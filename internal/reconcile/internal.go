@@ -35,15 +35,19 @@ func (j *Job) internalQuery(r run.Run) (query string, args []any) {
 func (b *Bound) readInternal(ctx context.Context, task *run.Task) error {
 	writing := b.spec.ScanLimits()
 	writing.Silence = writing.Statement // It is idle for as long as the query takes to give a row.
-	return task.Commit(ctx, writing, func(tx pgx.Tx) (run.Result, error) {
-		return run.Result{}, stage(ctx, tx, task.Run, internalSide, func(each func(provider.Record) error) error {
-			return b.scanInternal(ctx, task.Run, each)
+	return b.pool.WithPair(ctx, func(pair *postgres.Pool) error {
+		return task.Through(pair).Commit(ctx, writing, func(tx pgx.Tx) (run.Result, error) {
+			return run.Result{}, stage(ctx, tx, task.Run, internalSide, func(each func(provider.Record) error) error {
+				return b.scanInternal(ctx, pair, task.Run, each)
+			})
 		})
 	})
 }
 
 // scanInternal runs the user's query in a read-only snapshot, on a connection of its own.
-func (b *Bound) scanInternal(ctx context.Context, r run.Run, each func(provider.Record) error) error {
+func (b *Bound) scanInternal(
+	ctx context.Context, pool *postgres.Pool, r run.Run, each func(provider.Record) error,
+) error {
 	query, args := b.internalQuery(r)
 	timeColumn := "NULL"
 	if b.timed {
@@ -67,7 +71,7 @@ func (b *Bound) scanInternal(ctx context.Context, r run.Run, each func(provider.
 		record.At = at.Time
 		return each(record)
 	}
-	err := postgres.Tx(ctx, b.pool, b.spec.ReadLimits(), func(snapshot pgx.Tx) error {
+	err := postgres.Tx(ctx, pool, b.spec.ReadLimits(), func(snapshot pgx.Tx) error {
 		return postgres.Stream(ctx, snapshot, query, args, chunkSize, readRow, nil)
 	})
 	return postgres.Blame(b.spec.Setting("internal"), err)

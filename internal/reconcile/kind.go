@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"strconv"
@@ -40,6 +41,9 @@ func (Kind) SummarizeDate(runs []run.Run) []run.Figure {
 	name := fmt.Sprintf("Matched, in %d of %s", finalized, report.Count(int64(len(runs)), "account"))
 	return []run.Figure{{Name: name, Value: strconv.FormatInt(matched, 10)}}
 }
+
+// CloseMailings has nothing to do. A digest needs its job's accounts, so the job's runner writes it.
+func (Kind) CloseMailings(context.Context, *postgres.Pool) error { return nil }
 
 // Retired returns a job that has no SQL and no provider, so all that it can do is to end a cancelled run.
 func (k Kind) Retired(pool *postgres.Pool, r run.Run, mail *delivery.Config) (run.PageWorker, error) {

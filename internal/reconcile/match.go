@@ -36,7 +36,7 @@ func (b *Bound) finalize(ctx context.Context, task *run.Task) error {
 		if err != nil {
 			return run.Result{}, err
 		}
-		return run.Result{Counts: counts, Then: func() error { return b.digestIfLast(ctx, tx, r.Date) }}, nil
+		return run.Result{Counts: counts, Then: func() error { return b.digestIfLast(ctx, tx, r) }}, nil
 	})
 }
 
@@ -44,28 +44,28 @@ func (b *Bound) match(ctx context.Context, tx pgx.Tx, r run.Run) (run.Counts, er
 	if err := postgres.Lock(ctx, tx, fmt.Sprintf("match %s %s", r.Job, r.Account)); err != nil {
 		return nil, err
 	}
-	// The planner takes every array for ten rows and knows nothing of the differences just added. Its nested loops
-	// would take quadratic time.
-	if _, err := tx.Exec(ctx, "SET LOCAL work_mem = '96MB'; SET LOCAL enable_nestloop = off"); err != nil {
-		return nil, err
-	}
-	finalized, err := run.In(tx).FinalizedIDs(ctx, r.Job, r.Account)
+	completed, err := run.In(tx).CompletedFor(ctx, r.Job, r.Account)
 	if err != nil {
 		return nil, err
 	}
-	var provider, internal, matched int64
-	counts := tx.QueryRow(ctx, matchSQL, r.ID, b.Grace.Duration, r.Job, r.Account, r.WindowEnd, finalized)
-	if err := counts.Scan(&provider, &internal, &matched); err != nil {
-		return nil, failure.While("matching the records", err)
-	}
-	late, err := queries(tx).differencesClear(ctx, differencesClearParams{Job: r.Job, Account: r.Account})
-	if err != nil {
-		return nil, err
-	}
-	err = queries(tx).differencesClassify(ctx, differencesClassifyParams{Job: r.Job, Account: r.Account})
-	if err != nil {
-		return nil, err
-	}
-	_, err = tx.Exec(ctx, "SET LOCAL enable_nestloop = on")
-	return run.Counts{countProvider: provider, countInternal: internal, run.Matched: matched + late}, err
+	others := neighboursOf(r, completed)
+	var provider, internal, matched, carried, late int64
+	err = postgres.InBulk(ctx, tx, func() (err error) {
+		counts := tx.QueryRow(ctx, matchSQL,
+			r.ID, b.Grace.Duration, r.Job, r.Account, r.WindowEnd, others.all, others.previous, others.later)
+		if err := counts.Scan(&provider, &internal, &matched); err != nil {
+			return err
+		}
+		carried, err = replaceEarlier(ctx, tx, r)
+		if err != nil {
+			return err
+		}
+		late, err = queries(tx).differencesClear(ctx, differencesClearParams{Job: r.Job, Account: r.Account})
+		if err != nil {
+			return err
+		}
+		return queries(tx).differencesClassify(ctx, differencesClassifyParams{Job: r.Job, Account: r.Account})
+	})
+	counts := run.Counts{countProvider: provider, countInternal: internal, run.Matched: matched + carried + late}
+	return counts, failure.While("matching the records", err)
 }

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,14 +28,14 @@ const maxBackfill = 1000
 // is not due until its first occurrence after it was seen.
 func (j *Job) Unopened(ctx context.Context, db *postgres.Pool, now time.Time) (scheduled time.Time, err error) {
 	store := run.In(db)
-	latest := j.Latest(now)
+	latest := j.Latest(now).Date
 	newest, err := store.Newest(ctx, j.spec.Name)
 	if err != nil {
 		return time.Time{}, err
 	}
 	if newest == nil {
 		job, err := store.Job(ctx, j.spec.Name)
-		if err != nil || j.Next(job.FirstSeenAt) > latest {
+		if err != nil || j.Next(job.FirstSeenAt).Date > latest {
 			return time.Time{}, err
 		}
 		return j.At(latest), nil
@@ -66,15 +67,20 @@ const AccountsAtOnce = 4
 
 // Launch works the runs that the request means, several accounts at a time, and then writes the digests that are due.
 // With no dates the request means the latest day and any that were missed.
-func (b *Bound) Launch(ctx context.Context, runner run.Runner, request run.Request, now time.Time) ([]string, error) {
+func (b *Bound) Launch(
+	ctx context.Context, runner run.Runner, request run.Request, now time.Time,
+) (launched run.Launched, err error) {
 	runs, err := b.open(ctx, request, now)
-	if err != nil {
-		return nil, err
+	if err == nil && len(runs) == 0 && !request.Again {
+		launched.Ended, err = b.ended(ctx, request, now)
 	}
-	var keys []string
+	if err != nil {
+		return launched, err
+	}
+	launched.Opened = true
 	byAccount := map[string][]run.Run{}
 	for _, r := range runs {
-		keys = append(keys, r.Key)
+		launched.Keys = append(launched.Keys, r.Key)
 		byAccount[r.Account] = append(byAccount[r.Account], r)
 	}
 	var errs failure.Gravest
@@ -90,7 +96,18 @@ func (b *Bound) Launch(ctx context.Context, runner run.Runner, request run.Reque
 	if ctx.Err() == nil {
 		errs.Add(b.sendDigests(ctx))
 	}
-	return keys, errs.Err()
+	return launched, errs.Err()
+}
+
+// ended names a run of the last date that a request means, for when the request has found nothing to do.
+func (b *Bound) ended(ctx context.Context, request run.Request, now time.Time) ([]string, error) {
+	runs, err := run.In(b.pool).OnDate(ctx, b.spec.Name, cmp.Or(request.To, b.Latest(now).Date.Add(-1)))
+	for _, r := range runs {
+		if !r.Unfinalized() && !r.Replaced && (request.Account == "" || r.Account == request.Account) {
+			return []string{r.Key}, err
+		}
+	}
+	return nil, err
 }
 
 // workAccount works one account's runs from the oldest, unless another runner has that account.
@@ -122,7 +139,11 @@ func (b *Bound) open(ctx context.Context, s run.Request, now time.Time) ([]run.R
 			for _, w := range some {
 				m := run.Manifest{Date: w.Date, Account: w.Account, ScheduledAt: b.At(b.OnOrAfter(w.Date.Add(1)))}
 				m.WindowStart, m.WindowEnd = b.Zone.Day(w.Date)
-				if err := b.openDay(ctx, tx, m); err != nil {
+				err := b.openDay(ctx, tx, m)
+				if err == nil && s.Again {
+					err = b.openAgain(ctx, tx, m)
+				}
+				if err != nil {
 					return err
 				}
 			}
@@ -159,9 +180,36 @@ func (b *Bound) openDay(ctx context.Context, tx pgx.Tx, m run.Manifest) error {
 		}
 	}
 	if m.WindowStart.Before(m.WindowEnd) {
-		_, err = run.Create(ctx, tx, b.spec, m, run.Open)
+		_, err = b.create(ctx, tx, m)
 	}
 	return err
+}
+
+// openAgain creates a further run for each of the day's windows whose last run has ended.
+func (b *Bound) openAgain(ctx context.Context, tx pgx.Tx, day run.Manifest) error {
+	runs, err := run.In(tx).Overlapping(ctx, b.spec.Name, day.Account, day.WindowStart, day.WindowEnd)
+	if err != nil {
+		return err
+	}
+	for i, r := range runs {
+		isLast := i+1 == len(runs) || !runs[i+1].WindowStart.Equal(r.WindowStart)
+		if r.Date != day.Date || !isLast || r.Unfinalized() {
+			continue
+		}
+		if _, err := b.create(ctx, tx, r.Again()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// create opens a run. The digest is owed from now on, so that operators hear of a run that never ends.
+func (b *Bound) create(ctx context.Context, tx pgx.Tx, m run.Manifest) (run.Run, error) {
+	r, err := run.Create(ctx, tx, b.spec, m, run.Open)
+	if err != nil {
+		return r, err
+	}
+	return r, b.oweDigest(ctx, tx, r)
 }
 
 // missed returns the days up to the latest that have no run.
@@ -176,8 +224,8 @@ func (b *Bound) missed(ctx context.Context, accounts []string, now time.Time) ([
 		return nil, err
 	}
 	// An occurrence covers every day since the one before, so a weekday schedule leaves no weekend out.
-	latest := b.Latest(now)
-	seen := b.Latest(job.FirstSeenAt)
+	latest := b.Latest(now).Date
+	seen := b.Latest(job.FirstSeenAt).Date
 	fresh := min(b.Previous(latest), seen)
 	if newest != nil {
 		fresh = min(b.Previous(latest), newest.Date.Add(1))
@@ -191,8 +239,13 @@ func (b *Bound) missed(ctx context.Context, accounts []string, now time.Time) ([
 func (b *Bound) wanted(
 	ctx context.Context, s run.Request, accounts []string, now time.Time,
 ) ([]run.AccountDate, error) {
-	if s.From == "" {
+	if s.From == "" && !s.Again {
 		return b.missed(ctx, accounts, now)
+	}
+	if s.From == "" { // These are the days that the latest occurrence covers.
+		latest := b.Latest(now).Date
+		s.From = b.Previous(latest)
+		s.To = latest.Add(-1)
 	}
 	if _, end := b.Zone.Day(s.To); end.After(now) {
 		return nil, failure.InArgument(
@@ -237,7 +290,7 @@ func (j *Job) Put(ctx context.Context, pool *postgres.Pool, m run.Manifest) (r r
 			return err
 		}
 		created = true
-		r, err = run.Create(ctx, tx, b.spec, m, run.Open)
+		r, err = b.create(ctx, tx, m)
 		return err
 	})
 	return r, created, err

@@ -235,9 +235,69 @@ func (q *querySet) differenceInsertCounted(ctx context.Context, arg differenceIn
 	return err
 }
 
+const differencesCarryOver = `-- name: differencesCarryOver :one
+WITH pool AS (
+    SELECT p.id, p.run_id, p.job, p.account, p.side, p.kind, p.reference, p.currency, p.amount, p.occurred_at, p.repeated, p.grace_ends, p.partner_id, p.type, p.listed_at, p.cleared_at, p.resolved_at, p.resolved_by, p.resolution, p.withdrawn, (p.run_id = $3)::boolean AS fresh, CASE WHEN p.side = 'worker' THEN p.type END AS claim
+    FROM nightjar.differences p WHERE (p.run_id = $3 OR p.run_id = ANY($4::bigint[])) AND NOT p.withdrawn
+), ranked AS (
+    SELECT id, fresh, side, kind, reference, currency, amount, cleared_at,
+        row_number() OVER (PARTITION BY side, kind, reference, currency, amount, claim, fresh
+            ORDER BY cleared_at IS NULL, resolved_at IS NULL, id)
+        <= least(count(*) FILTER (WHERE fresh) OVER same, count(*) FILTER (WHERE NOT fresh) OVER same) AS in_both
+    FROM pool WINDOW same AS (PARTITION BY side, kind, reference, currency, amount, claim)
+), dropped AS (
+    DELETE FROM nightjar.differences d WHERE d.id IN (SELECT id FROM ranked WHERE fresh AND in_both)
+), withdrawn AS (
+    UPDATE nightjar.differences w SET withdrawn = true, cleared_at = coalesce(w.cleared_at, now())
+    WHERE w.id IN (SELECT id FROM ranked WHERE NOT fresh AND NOT in_both)
+), unpaired AS (
+    SELECT side, kind, reference, currency, amount, count(*) AS records FROM ranked
+    WHERE NOT fresh AND NOT in_both AND cleared_at IS NOT NULL GROUP BY 1, 2, 3, 4, 5
+), partners AS (
+    SELECT o.id, u.records,
+        row_number() OVER (PARTITION BY o.side, o.kind, o.reference, o.currency, o.amount ORDER BY o.id DESC) AS nth
+    FROM nightjar.differences o JOIN unpaired u ON u.side <> o.side AND u.kind = o.kind AND u.reference = o.reference
+        AND u.currency = o.currency AND u.amount = o.amount
+    WHERE o.job = $5 AND o.account = $6 AND o.cleared_at IS NOT NULL AND NOT o.withdrawn
+        AND o.run_id <> ALL($4::bigint[])
+), reopened AS (
+    UPDATE nightjar.differences r SET cleared_at = NULL WHERE r.id IN (SELECT id FROM partners WHERE nth <= records)
+)
+SELECT count(*) FROM ranked k WHERE NOT k.fresh AND k.in_both AND EXISTS (
+    SELECT FROM (SELECT unnest($1::timestamptz[]) AS began, unnest($2::timestamptz[]) AS ended) work
+    WHERE k.cleared_at BETWEEN work.began AND work.ended)
+`
+
+type differencesCarryOverParams struct {
+	Began   []time.Time `json:"began"`
+	Ended   []time.Time `json:"ended"`
+	RunID   int64       `json:"run_id"`
+	Earlier []int64     `json:"earlier"`
+	Job     string      `json:"job"`
+	Account string      `json:"account"`
+}
+
+// differencesCarryOver compares what a further run has left over with what its window's earlier runs had. A record that
+// both have keeps its old row, with any resolution or late partner. One that only the earlier runs had is withdrawn,
+// and a partner that it had found in another window waits again. The result counts the kept rows that were paired off
+// while one of the earlier runs was at work.
+func (q *querySet) differencesCarryOver(ctx context.Context, arg differencesCarryOverParams) (int64, error) {
+	row := q.db.QueryRow(ctx, differencesCarryOver,
+		arg.Began,
+		arg.Ended,
+		arg.RunID,
+		arg.Earlier,
+		arg.Job,
+		arg.Account,
+	)
+	var count int64
+	err := row.Scan(&count)
+	return count, err
+}
+
 const differencesClassify = `-- name: differencesClassify :exec
 WITH pool AS (
-    SELECT p.id, p.run_id, p.job, p.account, p.side, p.kind, p.reference, p.currency, p.amount, p.occurred_at, p.repeated, p.grace_ends, p.partner_id, p.type, p.listed_at, p.cleared_at, p.resolved_at, p.resolved_by, p.resolution, row_number() OVER (PARTITION BY p.kind, p.reference, p.side ORDER BY p.currency, p.amount, p.id) AS rank
+    SELECT p.id, p.run_id, p.job, p.account, p.side, p.kind, p.reference, p.currency, p.amount, p.occurred_at, p.repeated, p.grace_ends, p.partner_id, p.type, p.listed_at, p.cleared_at, p.resolved_at, p.resolved_by, p.resolution, p.withdrawn, row_number() OVER (PARTITION BY p.kind, p.reference, p.side ORDER BY p.currency, p.amount, p.id) AS rank
     FROM nightjar.differences p
     WHERE p.job = $1 AND p.account = $2 AND p.cleared_at IS NULL AND p.resolved_at IS NULL
         AND p.side <> 'worker'

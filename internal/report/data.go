@@ -1,6 +1,7 @@
 package report
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -33,6 +34,9 @@ type Data struct {
 	Stranded       int64    `json:"stranded,omitempty"`
 	StrandedLabels []string `json:"stranded_labels,omitempty"`
 
+	// Sections has the same fields for each job that the mail tells of. The fields above are then their totals.
+	Sections []Data `json:"sections,omitempty"`
+
 	Summary *Summary `json:"summary,omitempty"`
 	Digest  *Digest  `json:"digest,omitempty"`
 
@@ -44,9 +48,56 @@ type Data struct {
 	More, ExpiringMore int64 `json:"-"`
 }
 
+// FillSections turns a mailing's sections, which only name its jobs and their wording, into those of one report. A
+// mailing of one job has one section, which says what the report says. Otherwise own has the report's figures.
+func (d *Data) FillSections(own []Data) {
+	jobs := d.Sections
+	d.Sections = nil
+	if len(jobs) == 1 {
+		own = []Data{*d}
+		own[0].Job = jobs[0].Job
+	}
+	for i := range own {
+		at := slices.IndexFunc(jobs, func(job Data) bool { return job.Job == own[i].Job })
+		if at >= 0 {
+			own[i].Date = d.Date
+			own[i].Verb = jobs[at].Verb
+			own[i].Within = jobs[at].Within
+		}
+	}
+	if len(jobs) > 1 && len(own) > 0 {
+		d.takeFrom(own)
+	}
+	d.Sections = own
+}
+
+// takeFrom gives the totals their labels and their wording.
+func (d *Data) takeFrom(sections []Data) {
+	for _, s := range sections {
+		d.Labels = append(d.Labels, s.Labels...)
+		d.ExpiringLabels = append(d.ExpiringLabels, s.ExpiringLabels...)
+		d.StrandedLabels = append(d.StrandedLabels, s.StrandedLabels...)
+	}
+	for _, labels := range []*[]string{&d.Labels, &d.ExpiringLabels, &d.StrandedLabels} {
+		*labels = (*labels)[:min(len(*labels), MaxLabels)]
+	}
+	d.Verb = CommonVerb(sections)
+}
+
+// CommonVerb returns a verb that is true of the rows of all the sections.
+func CommonVerb(sections []Data) string {
+	if slices.ContainsFunc(sections, func(s Data) bool { return s.Verb != sections[0].Verb }) {
+		return "cleaned up"
+	}
+	return sections[0].Verb
+}
+
 var spaces = strings.NewReplacer("_", " ", "-", " ")
 
 func (d *Data) derive() {
+	for i := range d.Sections {
+		d.Sections[i].derive()
+	}
 	first, size := utf8.DecodeRuneInString(d.Job)
 	d.Title = string(unicode.ToUpper(first)) + spaces.Replace(d.Job[size:])
 	d.Day = d.Date.Time().Format("2 January 2006")
@@ -65,6 +116,12 @@ func (d *Data) derive() {
 type Summary struct {
 	Run       string `json:"run"`
 	Cancelled bool   `json:"cancelled"`
+	// The next four are for a summary that several jobs share. Late says why a job has not ended its day. Trouble says
+	// that a job needs an operator, and Quiet that it has nothing to tell. Troubled counts the jobs in trouble.
+	Late     string `json:"late,omitempty"`
+	Trouble  bool   `json:"trouble,omitempty"`
+	Quiet    bool   `json:"quiet,omitempty"`
+	Troubled int64  `json:"troubled,omitempty"`
 	// Stranded counts the rows that stayed after their teardown was called.
 	Stranded int64 `json:"stranded,omitempty"`
 	// Figures are the run's counts that are not zero, in words.
@@ -94,6 +151,8 @@ func (a Accounts) More() int64 { return a.Count - int64(len(a.First)) }
 
 // Digest is what operators hear of a night's reconciliation, over all its accounts.
 type Digest struct {
+	// Further says that the date has had a digest before. This one's figures are of the runs that have ended since.
+	Further    bool     `json:"further,omitempty"`
 	Accounts   int64    `json:"accounts"`
 	Unfinished []string `json:"unfinished"`
 	Matched    int64    `json:"matched"`

@@ -6,6 +6,7 @@ import (
 	"embed"
 	"html"
 	htmltemplate "html/template"
+	"regexp"
 	"strconv"
 	"strings"
 	"text/template"
@@ -37,10 +38,22 @@ type Template struct {
 var files embed.FS
 
 // Default returns the built-in template of a kind.
-func Default(kind Kind) Template {
-	subject, text, _ := strings.Cut(readTemplate(string(kind)+".txt"), "\n\n")
-	html := strings.Replace(readTemplate("layout.html"), "<!--body-->\n", readTemplate(string(kind)+".html"), 1)
+func Default(kind Kind) Template { return builtIn(string(kind)) }
+
+// Shared returns the built-in template of a report or a summary that several jobs share.
+func Shared(kind Kind) Template { return builtIn("shared_" + string(kind)) }
+
+func builtIn(name string) Template {
+	subject, text, _ := strings.Cut(withParts(readTemplate(name+".txt")), "\n\n")
+	html := strings.Replace(readTemplate("layout.html"), "<!--body-->\n", withParts(readTemplate(name+".html")), 1)
 	return Template{Subject: subject, Text: text, HTML: html}
+}
+
+var part = regexp.MustCompile(`<<\w+\.\w+>>\n`)
+
+// withParts replaces each line's ending such as <<rows.txt>> with that file, since a stored template must be whole.
+func withParts(text string) string {
+	return part.ReplaceAllStringFunc(text, func(name string) string { return readTemplate(strings.Trim(name, "<>\n")) })
 }
 
 func readTemplate(name string) string {
@@ -186,6 +199,7 @@ func Check(setting string, t Template) error {
 	full.Stranded, full.StrandedLabels = 1, one.Labels
 	r, err := Compile(t)
 	for _, data := range []*Data{&empty, &one, &full} {
+		data.Sections = []Data{*data}
 		if err == nil {
 			err = r.Render(data, new(mail.Message))
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nightjar-run/nightjar/internal/delivery"
 	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/mailing"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile"
 	"github.com/nightjar-run/nightjar/internal/run"
@@ -95,6 +96,9 @@ func (c Config) Prune(ctx context.Context, pool *postgres.Pool) error {
 				return err
 			}
 		}
+	}
+	if err := run.Fold(ctx, pool, delivery.RunsWithMailings, mailing.Unmailed); err != nil {
+		return err
 	}
 	return reconcile.PruneDifferences(ctx, pool, c.Evidence.Keep.Duration)
 }

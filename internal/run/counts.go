@@ -22,9 +22,15 @@ const (
 	Spared     Counter = "spared" // Rows that no longer matched, or were gone, when their page was worked.
 	Expiring   Counter = "expiring"
 	Matched    Counter = "matched"
+	Runs       Counter = "runs" // The runs that a folded run stands for.
 )
 
-const keptPrefix = "kept_"
+const (
+	keptPrefix = "kept_"
+
+	strandedRenewed Counter = keptPrefix + "renewed_after_teardown"
+	strandedStayed  Counter = keptPrefix + "stayed_after_teardown"
+)
 
 // KeptAs returns the counter for rows that could not go for the given reason.
 func KeptAs(reason string) Counter { return Counter(keptPrefix + reason) }
@@ -37,6 +43,30 @@ func (c Counts) Add(other Counts) {
 	for counter, n := range other {
 		c[counter] += n
 	}
+}
+
+// AddEarlier adds what an earlier run of the same job has done. It leaves out what that run only found and left, such
+// as rows that it kept, since a later run finds those again.
+func (c Counts) AddEarlier(earlier Counts) {
+	for _, counter := range []Counter{Removed, Spared, strandedRenewed, strandedStayed} {
+		if n := earlier[counter]; n != 0 {
+			c[counter] += n
+			c[Candidates] += n
+		}
+	}
+}
+
+// Total returns what several runs of one job have done together. The newest must come first.
+func Total(runs []Run) Counts {
+	total := Counts{}
+	for i, r := range runs {
+		if i == 0 {
+			total.Add(r.Counts)
+		} else {
+			total.AddEarlier(r.Counts)
+		}
+	}
+	return total
 }
 
 // Kept returns the rows that could not go, in all and by reason.
@@ -63,7 +93,7 @@ func (c Counts) KeptReasons() string {
 
 // Stranded returns the rows that were kept after their teardown had been called.
 func (c Counts) Stranded() int64 {
-	return c[KeptAs("renewed_after_teardown")] + c[KeptAs("stayed_after_teardown")]
+	return c[strandedRenewed] + c[strandedStayed]
 }
 
 // Handled is how many candidates have been dealt with.

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -25,6 +26,14 @@ func Reopen(ctx context.Context, pool *postgres.Pool, spec Spec, r Run) error {
 		}
 		if _, err := q.pagesRetry(ctx, pagesRetryParams{RunID: r.ID}); err != nil {
 			return err
+		}
+		if !r.Cancelling {
+			described := runDescribeParams{
+				ID: r.ID, RuleText: spec.RuleText.encode(), Wording: cmp.Or(spec.Wording, "{}"),
+			}
+			if err := q.runDescribe(ctx, described); err != nil {
+				return err
+			}
 		}
 		return q.runReopen(ctx, runReopenParams{ID: r.ID, Rule: spec.Rule})
 	})

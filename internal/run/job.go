@@ -3,10 +3,14 @@ package run
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"maps"
+	"regexp"
 	"time"
 
 	"github.com/nightjar-run/nightjar/internal/delivery"
 	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/places"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
@@ -20,11 +24,18 @@ type Job interface {
 	Unopened(ctx context.Context, pool *postgres.Pool, now time.Time) (time.Time, error)
 	// Unreported reports whether the job's runs have results that only a launch will turn into mail.
 	Unreported(ctx context.Context, pool *postgres.Pool) (bool, error)
+	// Tables names the application's table that the job changes, if any, and the tables that refer to it.
+	Tables(ctx context.Context, pool *postgres.Pool) (places.Tables, error)
 	// Bind checks the job against the database and the environment, and makes it ready to work.
 	Bind(ctx context.Context, pool *postgres.Pool) (BoundJob, error)
 	// ForCancel returns as much of the job as ending a run needs. It works even if the job's SQL no longer does.
 	ForCancel(ctx context.Context, pool *postgres.Pool) PageWorker
 }
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$`)
+
+// ValidName reports whether a name can go into run keys, command lines and metric labels.
+func ValidName(name string) bool { return validName.MatchString(name) }
 
 // Names returns the names of the jobs.
 func Names(jobs []Job) []string {
@@ -45,8 +56,17 @@ type PageWorker interface {
 // BoundJob is a job that is ready to work.
 type BoundJob interface {
 	PageWorker
-	// Launch opens the runs that the request means, has the runner work them, and returns their keys.
-	Launch(ctx context.Context, runner Runner, request Request, now time.Time) (keys []string, err error)
+	// Launch opens the runs that the request means, and has the runner work them.
+	Launch(ctx context.Context, runner Runner, request Request, now time.Time) (Launched, error)
+}
+
+// Launched is the runs that a launch has looked at.
+type Launched struct {
+	Keys []string
+	// Ended has those of the keys whose runs had ended before the launch, so that it did nothing for them.
+	Ended []string
+	// Opened says that the runs that the request means now exist, so that to go on with them is not to run them again.
+	Opened bool
 }
 
 // Request says which runs a command means. With no dates it means those that are due.
@@ -55,6 +75,8 @@ type Request struct {
 	Account  string
 	// NoReports says that no account is to be emailed about these runs.
 	NoReports bool
+	// Again asks for a further run of each occurrence whose run has ended.
+	Again bool
 }
 
 // Kind is a kind of job. It speaks for runs as they are stored, so it needs no config.
@@ -62,8 +84,10 @@ type Kind interface {
 	Traits() Traits
 	// Summarize words what a run has done, going by its counts so far.
 	Summarize(r Run) Summary
-	// SummarizeDate gives the headline figures of all a job's runs on one date.
+	// SummarizeDate gives the headline figures of all a job's runs on one date. The newest comes first.
 	SummarizeDate(runs []Run) []Figure
+	// CloseMailings writes the mail that is due and that needs nothing from the config.
+	CloseMailings(ctx context.Context, pool *postgres.Pool) error
 	// Retired returns what is needed to cancel a run whose job has left the config. The mail settings may be nil.
 	Retired(pool *postgres.Pool, r Run, mail *delivery.Config) (PageWorker, error)
 }
@@ -81,6 +105,14 @@ func (kinds Kinds) Of(r Run) (Kind, error) {
 		return nil, failure.Setting.Errorf("%s is a %s run, which this build lacks; upgrade Nightjar", r.Key, r.Kind)
 	}
 	return kind, nil
+}
+
+// CloseMailings writes every kind's mail that is due.
+func (kinds Kinds) CloseMailings(ctx context.Context, pool *postgres.Pool) (err error) {
+	for _, kind := range kinds {
+		err = errors.Join(err, kind.CloseMailings(ctx, pool))
+	}
+	return err
 }
 
 // Traits is what all jobs of one kind have in common.
@@ -150,6 +182,10 @@ type Spec struct {
 	Settings
 	// Rule is a fingerprint of the settings that decide what the job does.
 	Rule string
+	// RuleText has those settings as people read them, by name.
+	RuleText RuleText
+	// Connections is how many connections a runner of the job can use at once.
+	Connections int
 	// Workers is how many pages are worked at once, and Pause how long each worker rests between two.
 	Workers int
 	Pause   time.Duration
@@ -159,6 +195,17 @@ type Spec struct {
 	Replans bool
 	// Wording is JSON that each run keeps, with which it can be reported after the job has left the config.
 	Wording string
+}
+
+// RuleText is some of a job's settings, by name. A run stores it to be shown, and it is never executed.
+type RuleText map[string]string
+
+// encode leaves out the settings that are not set.
+func (t RuleText) encode() string {
+	set := maps.Collect(maps.All(t))
+	maps.DeleteFunc(set, func(_, value string) bool { return value == "" })
+	text, _ := postgres.PortableJSON(set) // Strings always marshal.
+	return text
 }
 
 // RetiredSpec returns the spec of a job that is known only by one of its runs.

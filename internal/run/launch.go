@@ -3,11 +3,13 @@ package run
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/places"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 )
 
@@ -28,46 +30,82 @@ type Launcher struct {
 	Runner     Runner
 	Dispatcher Dispatcher
 	Finisher   Finisher
+	Line       places.Line
 }
 
-// Launch works the runs that the request means, unless the job is paused, and returns their keys. It then dispatches
-// the job's reports even if the work ended badly, since earlier runs may have left some.
-func (l Launcher) Launch(ctx context.Context, job Job, request Request) (keys []string, err error) {
-	name := job.Spec().Name
+// Launch works the runs that the request means, unless the job is paused. It then dispatches the job's reports even if
+// the work ended badly, since earlier runs may have left some.
+func (l Launcher) Launch(ctx context.Context, job Job, request Request) (Launched, error) {
+	spec := job.Spec()
 	if err := l.Dispatcher.Check(ctx); err != nil {
-		l.recordError(ctx, name, err)
-		return nil, err
+		l.recordError(ctx, spec.Name, err)
+		return Launched{}, err
 	}
-	keys, err = l.work(ctx, job, request)
+	l.Runner.Place = l.Line.Place(InLine(ctx, l.Runner.Pool, job), spec.Lease.Duration)
+	leave := sync.OnceFunc(func() { l.Runner.Place.Leave(ctx) })
+	defer leave()
+	launched, err := l.work(ctx, job, request)
 	if errors.Is(err, ErrClaimed) {
-		return keys, nil
+		return launched, nil
 	}
 	if ctx.Err() != nil {
-		return keys, interrupted(err)
+		return launched, interrupted(err)
 	}
-	l.recordError(ctx, name, err)
-	return keys, errors.Join(err, interrupted(l.Dispatch(ctx, name)))
+	l.recordError(ctx, spec.Name, err)
+	// A runner with no broker sends by itself. It keeps its place for that, but only for as long as it would for pages.
+	defer time.AfterFunc(places.Share, leave).Stop()
+	return launched, errors.Join(err, interrupted(l.sendOn(ctx, spec)))
 }
 
-func (l Launcher) work(ctx context.Context, job Job, request Request) ([]string, error) {
+func (l Launcher) work(ctx context.Context, job Job, request Request) (all Launched, err error) {
 	pool := l.Runner.Pool
-	state, err := In(pool).Job(ctx, job.Spec().Name)
+	name := job.Spec().Name
+	state, err := In(pool).Job(ctx, name)
 	if err != nil {
-		return nil, err
+		return all, err
 	}
 	if state.Paused {
-		l.Runner.Log.Info("paused", zap.String("job", job.Spec().Name))
-		return nil, nil
+		l.Runner.Log.Info("paused", zap.String("job", name))
+		return all, nil
 	}
-	now, err := postgres.Now(ctx, pool)
-	if err != nil {
-		return nil, err
+	var now time.Time
+	err = l.Runner.inTurn(ctx, name, request == Request{}, func() (err error) {
+		if now.IsZero() {
+			now, err = postgres.Now(ctx, pool)
+		}
+		if err != nil {
+			return err
+		}
+		bound, err := job.Bind(ctx, pool)
+		if err != nil {
+			return err
+		}
+		launched, err := bound.Launch(ctx, l.Runner, request, now)
+		all.Keys = append(all.Keys, launched.Keys...)
+		all.Ended = launched.Ended
+		request.Again = request.Again && !launched.Opened
+		return err
+	})
+	return all, err
+}
+
+// CloseMailings writes the mail that is due, whichever job it is of.
+func (l Launcher) CloseMailings(ctx context.Context) error {
+	return l.Finisher.Kinds.CloseMailings(ctx, l.Runner.Pool)
+}
+
+// sendOn writes the mail that is due and dispatches the job's reports. A frequent job's launch leaves alone those that
+// are not due yet, since its next launch is near.
+func (l Launcher) sendOn(ctx context.Context, spec Spec) error {
+	err := l.CloseMailings(ctx)
+	if spec.Frequent() {
+		err = errors.Join(err, l.Finisher.FinishOnTheWayOut(ctx))
+		waiting, waitingErr := l.Dispatcher.Waiting(ctx, spec.Name)
+		if !waiting {
+			return errors.Join(err, waitingErr)
+		}
 	}
-	bound, err := job.Bind(ctx, pool)
-	if err != nil {
-		return nil, err
-	}
-	return bound.Launch(ctx, l.Runner, request, now)
+	return errors.Join(err, l.Dispatch(ctx, spec.Name))
 }
 
 // HasReportsToMove reports whether a launch of the job would write or move on reports, whatever its runs are doing.
@@ -92,7 +130,7 @@ func (l Launcher) Settle(ctx context.Context, job PageWorker, r Run, decide Deci
 	if err := decide(job.Spec(), r); err != nil {
 		return err
 	}
-	_, err := l.Runner.Work(ctx, job, r)
+	err := l.workDecided(ctx, job, r)
 	if errors.Is(err, ErrClaimed) {
 		return nil
 	}
@@ -101,9 +139,27 @@ func (l Launcher) Settle(ctx context.Context, job PageWorker, r Run, decide Deci
 	}
 	// An operator's shell may have no broker and no mail login. Then the clock or a worker goes on.
 	if !l.Dispatcher.CanDispatch() {
-		return l.Finisher.FinishOnTheWayOut(ctx)
+		return errors.Join(l.CloseMailings(ctx), l.Finisher.FinishOnTheWayOut(ctx))
 	}
-	return l.Dispatch(ctx, r.Job)
+	return l.sendOn(ctx, job.Spec())
+}
+
+// workDecided waits for a place, unless all that is left of the run is to report a cancel.
+func (l Launcher) workDecided(ctx context.Context, job PageWorker, r Run) error {
+	r, err := In(l.Runner.Pool).Find(ctx, r.Key)
+	if err != nil {
+		return err
+	}
+	work := func() error {
+		_, err := l.Runner.Work(ctx, job, r)
+		return err
+	}
+	if r.Cancelling {
+		return work()
+	}
+	l.Runner.Place = l.Line.Place(places.Job{Name: r.Job}, job.Spec().Lease.Duration)
+	defer l.Runner.Place.Leave(ctx)
+	return l.Runner.inTurn(ctx, r.Job, false, work)
 }
 
 // recordError keeps what stopped a launch, for the alerts to show. A hold has an alert of its own, and a wrong flag is

@@ -46,7 +46,7 @@ func (l *pageLoop) work(ctx context.Context, r Run) error {
 	ends := make(chan pageEnd)
 	busy := 0
 	for {
-		for err == nil && busy < max(l.job.Spec().Workers, 1) && !l.runner.outOfTime() {
+		for err == nil && busy < max(l.job.Spec().Workers, 1) && !l.runner.outOfTime() && !l.runner.Place.Wanted() {
 			var task *Task
 			task, err = l.claim.Take(ctx, l.runner.Pool, r)
 			if task == nil {

@@ -134,6 +134,12 @@ func Resume(pool *postgres.Pool, r Run, p Page, token uuid.UUID) *Task {
 	return &Task{Page: p, Run: r, pool: pool}
 }
 
+// Through returns the same task, to be committed through another pool. It is for a page that counts nothing.
+func (t Task) Through(pool *postgres.Pool) *Task {
+	t.pool = pool
+	return &t
+}
+
 // Result is what a page has found.
 type Result struct {
 	Counts Counts

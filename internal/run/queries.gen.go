@@ -61,6 +61,12 @@ type Run struct {
 	Pruned        int16         `json:"pruned"`
 	Wording       []byte        `json:"wording"`
 	ResumedAt     *time.Time    `json:"resumed_at"`
+	Revision      int           `json:"revision"`
+	Replaced      bool          `json:"replaced"`
+	RuleText      RuleText      `json:"rule_text"`
+	Foldable      bool          `json:"foldable"`
+	MailAt        *time.Time    `json:"mail_at"`
+	AwaitsMail    bool          `json:"awaits_mail"`
 }
 
 const pageByID = `-- name: pageByID :one
@@ -516,7 +522,7 @@ func (q *querySet) pagesUnfinishedBeside(ctx context.Context, arg pagesUnfinishe
 }
 
 const runsAwaitingWorkers = `-- name: runsAwaitingWorkers :many
-SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at FROM nightjar.runs r
+SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail FROM nightjar.runs r
 WHERE r.finished_at IS NULL AND r.state = 'open' AND r.job IN (SELECT j.name FROM nightjar.jobs j
     WHERE j.name = ANY($1::text[]) AND NOT j.paused) AND EXISTS (
     SELECT FROM nightjar.pages p WHERE p.run_id = r.id AND p.kind = 'external' AND p.state IN ('pending', 'leased')
@@ -559,7 +565,46 @@ func (q *querySet) runsAwaitingWorkers(ctx context.Context, jobs []string) ([]Ru
 			&i.Pruned,
 			&i.Wording,
 			&i.ResumedAt,
+			&i.Revision,
+			&i.Replaced,
+			&i.RuleText,
+			&i.Foldable,
+			&i.MailAt,
+			&i.AwaitsMail,
 		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const daysToFold = `-- name: daysToFold :many
+SELECT d.job, d.date FROM (SELECT DISTINCT f.job, f.date FROM nightjar.runs f WHERE f.foldable AND f.pruned >= 2) d
+WHERE NOT EXISTS (
+    SELECT FROM nightjar.runs r WHERE r.job = d.job AND r.date = d.date AND r.foldable AND r.pruned < 2)
+    AND EXISTS (SELECT FROM nightjar.runs l WHERE l.job = d.job AND l.date > d.date)
+`
+
+type daysToFoldRow struct {
+	Job  string        `json:"job"`
+	Date schedule.Date `json:"date"`
+}
+
+// daysToFold lists the dates of frequent jobs whose runs have all outlived their outcomes.
+func (q *querySet) daysToFold(ctx context.Context) ([]daysToFoldRow, error) {
+	rows, err := q.db.Query(ctx, daysToFold)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []daysToFoldRow{}
+	for rows.Next() {
+		var i daysToFoldRow
+		if err := rows.Scan(&i.Job, &i.Date); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -642,6 +687,100 @@ func (q *querySet) prunePages(ctx context.Context, runID int64) (int64, error) {
 		return 0, err
 	}
 	return result.RowsAffected(), nil
+}
+
+const runInsertFolded = `-- name: runInsertFolded :exec
+INSERT INTO nightjar.runs (key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at,
+    opened_at, state, rule, rule_text, counts, finalized_at, finished_at, pruned)
+SELECT $1, r.kind, r.job, r.date, r.account, $2, r.window_end, r.schema_version, r.scheduled_at,
+    r.opened_at, 'finished', r.rule, r.rule_text, $3, r.finalized_at, r.finished_at, 2
+FROM nightjar.runs r WHERE r.id = $4
+`
+
+type runInsertFoldedParams struct {
+	Key         string    `json:"key"`
+	WindowStart time.Time `json:"window_start"`
+	Counts      Counts    `json:"counts"`
+	Newest      int64     `json:"newest"`
+}
+
+func (q *querySet) runInsertFolded(ctx context.Context, arg runInsertFoldedParams) error {
+	_, err := q.db.Exec(ctx, runInsertFolded,
+		arg.Key,
+		arg.WindowStart,
+		arg.Counts,
+		arg.Newest,
+	)
+	return err
+}
+
+const runsDelete = `-- name: runsDelete :exec
+DELETE FROM nightjar.runs WHERE id = ANY($1::bigint[])
+`
+
+func (q *querySet) runsDelete(ctx context.Context, ids []int64) error {
+	_, err := q.db.Exec(ctx, runsDelete, ids)
+	return err
+}
+
+const runsTakeToFold = `-- name: runsTakeToFold :many
+UPDATE nightjar.runs SET foldable = false WHERE job = $1 AND date = $2 AND foldable AND pruned >= 2 RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail
+`
+
+type runsTakeToFoldParams struct {
+	Job  string        `json:"job"`
+	Date schedule.Date `json:"date"`
+}
+
+func (q *querySet) runsTakeToFold(ctx context.Context, arg runsTakeToFoldParams) ([]Run, error) {
+	rows, err := q.db.Query(ctx, runsTakeToFold, arg.Job, arg.Date)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []Run{}
+	for rows.Next() {
+		var i Run
+		if err := rows.Scan(
+			&i.ID,
+			&i.Key,
+			&i.Kind,
+			&i.Job,
+			&i.Date,
+			&i.Account,
+			&i.WindowStart,
+			&i.WindowEnd,
+			&i.SchemaVersion,
+			&i.ScheduledAt,
+			&i.OpenedAt,
+			&i.State,
+			&i.Hold,
+			&i.Rule,
+			&i.Superseded,
+			&i.Cancelling,
+			&i.Quiet,
+			&i.Counts,
+			&i.StartedAt,
+			&i.FinalizedAt,
+			&i.FinishedAt,
+			&i.Pruned,
+			&i.Wording,
+			&i.ResumedAt,
+			&i.Revision,
+			&i.Replaced,
+			&i.RuleText,
+			&i.Foldable,
+			&i.MailAt,
+			&i.AwaitsMail,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const runsToPrune = `-- name: runsToPrune :many
@@ -825,17 +964,27 @@ func (q *querySet) registerJobs(ctx context.Context, names []string) error {
 }
 
 const runBefore = `-- name: runBefore :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs WHERE job = $1 AND date < $2 AND state <> 'skipped' ORDER BY date DESC LIMIT 1
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs
+WHERE job = $1 AND (date, scheduled_at, revision) < ($2::date, $3::timestamptz, $4::integer)
+    AND state <> 'skipped'
+ORDER BY date DESC, scheduled_at DESC, revision DESC LIMIT 1
 `
 
 type runBeforeParams struct {
-	Job  string        `json:"job"`
-	Date schedule.Date `json:"date"`
+	Job         string        `json:"job"`
+	Date        schedule.Date `json:"date"`
+	ScheduledAt time.Time     `json:"scheduled_at"`
+	Revision    int           `json:"revision"`
 }
 
-// runBefore returns the job's last run that was worked before a date, if there is one.
+// runBefore returns the job's last run that was worked before a revision of an occurrence, if there is one.
 func (q *querySet) runBefore(ctx context.Context, arg runBeforeParams) ([]Run, error) {
-	rows, err := q.db.Query(ctx, runBefore, arg.Job, arg.Date)
+	rows, err := q.db.Query(ctx, runBefore,
+		arg.Job,
+		arg.Date,
+		arg.ScheduledAt,
+		arg.Revision,
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -868,6 +1017,12 @@ func (q *querySet) runBefore(ctx context.Context, arg runBeforeParams) ([]Run, e
 			&i.Pruned,
 			&i.Wording,
 			&i.ResumedAt,
+			&i.Revision,
+			&i.Replaced,
+			&i.RuleText,
+			&i.Foldable,
+			&i.MailAt,
+			&i.AwaitsMail,
 		); err != nil {
 			return nil, err
 		}
@@ -880,7 +1035,7 @@ func (q *querySet) runBefore(ctx context.Context, arg runBeforeParams) ([]Run, e
 }
 
 const runByID = `-- name: runByID :one
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs WHERE id = $1
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs WHERE id = $1
 `
 
 func (q *querySet) runByID(ctx context.Context, id int64) (Run, error) {
@@ -911,12 +1066,18 @@ func (q *querySet) runByID(ctx context.Context, id int64) (Run, error) {
 		&i.Pruned,
 		&i.Wording,
 		&i.ResumedAt,
+		&i.Revision,
+		&i.Replaced,
+		&i.RuleText,
+		&i.Foldable,
+		&i.MailAt,
+		&i.AwaitsMail,
 	)
 	return i, err
 }
 
 const runByKey = `-- name: runByKey :one
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs WHERE key = $1
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs WHERE key = $1
 `
 
 func (q *querySet) runByKey(ctx context.Context, key string) (Run, error) {
@@ -947,6 +1108,12 @@ func (q *querySet) runByKey(ctx context.Context, key string) (Run, error) {
 		&i.Pruned,
 		&i.Wording,
 		&i.ResumedAt,
+		&i.Revision,
+		&i.Replaced,
+		&i.RuleText,
+		&i.Foldable,
+		&i.MailAt,
+		&i.AwaitsMail,
 	)
 	return i, err
 }
@@ -980,28 +1147,19 @@ func (q *querySet) runDates(ctx context.Context, ids []int64) ([]runDatesRow, er
 	return items, nil
 }
 
-const runDatesRecent = `-- name: runDatesRecent :many
-SELECT DISTINCT date FROM nightjar.runs WHERE job = $1 AND opened_at > now() - interval '7 days' ORDER BY 1
+const runDescribe = `-- name: runDescribe :exec
+UPDATE nightjar.runs SET rule_text = ($1::text)::json, wording = ($2::text)::json WHERE id = $3
 `
 
-func (q *querySet) runDatesRecent(ctx context.Context, job string) ([]schedule.Date, error) {
-	rows, err := q.db.Query(ctx, runDatesRecent, job)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	items := []schedule.Date{}
-	for rows.Next() {
-		var date schedule.Date
-		if err := rows.Scan(&date); err != nil {
-			return nil, err
-		}
-		items = append(items, date)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
+type runDescribeParams struct {
+	RuleText string `json:"rule_text"`
+	Wording  string `json:"wording"`
+	ID       int64  `json:"id"`
+}
+
+func (q *querySet) runDescribe(ctx context.Context, arg runDescribeParams) error {
+	_, err := q.db.Exec(ctx, runDescribe, arg.RuleText, arg.Wording, arg.ID)
+	return err
 }
 
 const runFinalize = `-- name: runFinalize :exec
@@ -1037,7 +1195,7 @@ func (q *querySet) runHold(ctx context.Context, arg runHoldParams) error {
 }
 
 const runIDsDelivering = `-- name: runIDsDelivering :many
-SELECT id FROM nightjar.runs WHERE finished_at IS NULL AND state IN ('delivering', 'cancelled')
+SELECT id FROM nightjar.runs WHERE finished_at IS NULL AND state IN ('delivering', 'cancelled') AND NOT awaits_mail
 `
 
 func (q *querySet) runIDsDelivering(ctx context.Context) ([]int64, error) {
@@ -1060,37 +1218,9 @@ func (q *querySet) runIDsDelivering(ctx context.Context) ([]int64, error) {
 	return items, nil
 }
 
-const runIDsFinalized = `-- name: runIDsFinalized :many
-SELECT id FROM nightjar.runs WHERE job = $1 AND account = $2 AND finalized_at IS NOT NULL
-`
-
-type runIDsFinalizedParams struct {
-	Job     string `json:"job"`
-	Account string `json:"account"`
-}
-
-func (q *querySet) runIDsFinalized(ctx context.Context, arg runIDsFinalizedParams) ([]int64, error) {
-	rows, err := q.db.Query(ctx, runIDsFinalized, arg.Job, arg.Account)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	items := []int64{}
-	for rows.Next() {
-		var id int64
-		if err := rows.Scan(&id); err != nil {
-			return nil, err
-		}
-		items = append(items, id)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const runIDsLock = `-- name: runIDsLock :many
-SELECT id FROM nightjar.runs WHERE id = ANY($1::bigint[]) AND finished_at IS NULL FOR NO KEY UPDATE SKIP LOCKED
+SELECT id FROM nightjar.runs WHERE id = ANY($1::bigint[]) AND finished_at IS NULL AND NOT awaits_mail
+FOR NO KEY UPDATE SKIP LOCKED
 `
 
 func (q *querySet) runIDsLock(ctx context.Context, ids []int64) ([]int64, error) {
@@ -1139,10 +1269,11 @@ func (q *querySet) runIDsOnDate(ctx context.Context, date schedule.Date) ([]int6
 
 const runInsert = `-- name: runInsert :one
 INSERT INTO nightjar.runs (key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at,
-    state, rule, wording, finished_at)
+    revision, foldable, state, rule, rule_text, wording, finished_at)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9,
-    $10, $11, ($12::text)::json, CASE WHEN $10 = 'skipped' THEN now() END)
-RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at
+    $10, $11, $12, $13, ($14::text)::json, ($15::text)::json,
+    CASE WHEN $12 = 'skipped' THEN now() END)
+RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail
 `
 
 type runInsertParams struct {
@@ -1155,8 +1286,11 @@ type runInsertParams struct {
 	WindowEnd     time.Time     `json:"window_end"`
 	SchemaVersion int           `json:"schema_version"`
 	ScheduledAt   time.Time     `json:"scheduled_at"`
+	Revision      int           `json:"revision"`
+	Foldable      bool          `json:"foldable"`
 	State         State         `json:"state"`
 	Rule          string        `json:"rule"`
+	RuleText      string        `json:"rule_text"`
 	Wording       string        `json:"wording"`
 }
 
@@ -1171,8 +1305,11 @@ func (q *querySet) runInsert(ctx context.Context, arg runInsertParams) (Run, err
 		arg.WindowEnd,
 		arg.SchemaVersion,
 		arg.ScheduledAt,
+		arg.Revision,
+		arg.Foldable,
 		arg.State,
 		arg.Rule,
+		arg.RuleText,
 		arg.Wording,
 	)
 	var i Run
@@ -1201,12 +1338,18 @@ func (q *querySet) runInsert(ctx context.Context, arg runInsertParams) (Run, err
 		&i.Pruned,
 		&i.Wording,
 		&i.ResumedAt,
+		&i.Revision,
+		&i.Replaced,
+		&i.RuleText,
+		&i.Foldable,
+		&i.MailAt,
+		&i.AwaitsMail,
 	)
 	return i, err
 }
 
 const runLock = `-- name: runLock :one
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs WHERE id = $1 FOR NO KEY UPDATE
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs WHERE id = $1 FOR NO KEY UPDATE
 `
 
 func (q *querySet) runLock(ctx context.Context, id int64) (Run, error) {
@@ -1237,12 +1380,18 @@ func (q *querySet) runLock(ctx context.Context, id int64) (Run, error) {
 		&i.Pruned,
 		&i.Wording,
 		&i.ResumedAt,
+		&i.Revision,
+		&i.Replaced,
+		&i.RuleText,
+		&i.Foldable,
+		&i.MailAt,
+		&i.AwaitsMail,
 	)
 	return i, err
 }
 
 const runLockWhole = `-- name: runLockWhole :one
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs WHERE id = $1 FOR UPDATE
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs WHERE id = $1 FOR UPDATE
 `
 
 func (q *querySet) runLockWhole(ctx context.Context, id int64) (Run, error) {
@@ -1273,15 +1422,21 @@ func (q *querySet) runLockWhole(ctx context.Context, id int64) (Run, error) {
 		&i.Pruned,
 		&i.Wording,
 		&i.ResumedAt,
+		&i.Revision,
+		&i.Replaced,
+		&i.RuleText,
+		&i.Foldable,
+		&i.MailAt,
+		&i.AwaitsMail,
 	)
 	return i, err
 }
 
 const runNewest = `-- name: runNewest :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs WHERE job = $1 ORDER BY date DESC LIMIT 1
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs WHERE job = $1 ORDER BY date DESC, scheduled_at DESC, revision DESC LIMIT 1
 `
 
-// runNewest returns the job's run with the latest date, if it has any.
+// runNewest returns the last run of the job's latest occurrence, if it has any.
 func (q *querySet) runNewest(ctx context.Context, job string) ([]Run, error) {
 	rows, err := q.db.Query(ctx, runNewest, job)
 	if err != nil {
@@ -1316,6 +1471,12 @@ func (q *querySet) runNewest(ctx context.Context, job string) ([]Run, error) {
 			&i.Pruned,
 			&i.Wording,
 			&i.ResumedAt,
+			&i.Revision,
+			&i.Replaced,
+			&i.RuleText,
+			&i.Foldable,
+			&i.MailAt,
+			&i.AwaitsMail,
 		); err != nil {
 			return nil, err
 		}
@@ -1344,6 +1505,79 @@ func (q *querySet) runReopen(ctx context.Context, arg runReopenParams) error {
 	return err
 }
 
+const runRevisions = `-- name: runRevisions :many
+SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail FROM nightjar.runs first JOIN nightjar.runs r
+    ON r.job = first.job AND r.account = first.account AND r.window_end = first.window_end
+WHERE first.key = $1 AND (r.id = first.id OR r.key = first.key || '~' || r.revision)
+ORDER BY r.revision
+`
+
+func (q *querySet) runRevisions(ctx context.Context, key string) ([]Run, error) {
+	rows, err := q.db.Query(ctx, runRevisions, key)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []Run{}
+	for rows.Next() {
+		var i Run
+		if err := rows.Scan(
+			&i.ID,
+			&i.Key,
+			&i.Kind,
+			&i.Job,
+			&i.Date,
+			&i.Account,
+			&i.WindowStart,
+			&i.WindowEnd,
+			&i.SchemaVersion,
+			&i.ScheduledAt,
+			&i.OpenedAt,
+			&i.State,
+			&i.Hold,
+			&i.Rule,
+			&i.Superseded,
+			&i.Cancelling,
+			&i.Quiet,
+			&i.Counts,
+			&i.StartedAt,
+			&i.FinalizedAt,
+			&i.FinishedAt,
+			&i.Pruned,
+			&i.Wording,
+			&i.ResumedAt,
+			&i.Revision,
+			&i.Replaced,
+			&i.RuleText,
+			&i.Foldable,
+			&i.MailAt,
+			&i.AwaitsMail,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const runSetMail = `-- name: runSetMail :exec
+UPDATE nightjar.runs SET mail_at = $1::timestamptz, awaits_mail = $2 WHERE id = $3
+`
+
+type runSetMailParams struct {
+	MailAt     time.Time `json:"mail_at"`
+	AwaitsMail bool      `json:"awaits_mail"`
+	ID         int64     `json:"id"`
+}
+
+func (q *querySet) runSetMail(ctx context.Context, arg runSetMailParams) error {
+	_, err := q.db.Exec(ctx, runSetMail, arg.MailAt, arg.AwaitsMail, arg.ID)
+	return err
+}
+
 const runStart = `-- name: runStart :execrows
 UPDATE nightjar.runs SET started_at = clock_timestamp() WHERE id = $1 AND started_at IS NULL
 `
@@ -1356,9 +1590,80 @@ func (q *querySet) runStart(ctx context.Context, id int64) (int64, error) {
 	return result.RowsAffected(), nil
 }
 
+const runsByID = `-- name: runsByID :many
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs WHERE id = ANY($1::bigint[]) ORDER BY job, scheduled_at, revision, account
+`
+
+func (q *querySet) runsByID(ctx context.Context, ids []int64) ([]Run, error) {
+	rows, err := q.db.Query(ctx, runsByID, ids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []Run{}
+	for rows.Next() {
+		var i Run
+		if err := rows.Scan(
+			&i.ID,
+			&i.Key,
+			&i.Kind,
+			&i.Job,
+			&i.Date,
+			&i.Account,
+			&i.WindowStart,
+			&i.WindowEnd,
+			&i.SchemaVersion,
+			&i.ScheduledAt,
+			&i.OpenedAt,
+			&i.State,
+			&i.Hold,
+			&i.Rule,
+			&i.Superseded,
+			&i.Cancelling,
+			&i.Quiet,
+			&i.Counts,
+			&i.StartedAt,
+			&i.FinalizedAt,
+			&i.FinishedAt,
+			&i.Pruned,
+			&i.Wording,
+			&i.ResumedAt,
+			&i.Revision,
+			&i.Replaced,
+			&i.RuleText,
+			&i.Foldable,
+			&i.MailAt,
+			&i.AwaitsMail,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const runsCountOnDate = `-- name: runsCountOnDate :one
+SELECT count(*) FROM nightjar.runs WHERE job = $1 AND date = $2
+`
+
+type runsCountOnDateParams struct {
+	Job  string        `json:"job"`
+	Date schedule.Date `json:"date"`
+}
+
+func (q *querySet) runsCountOnDate(ctx context.Context, arg runsCountOnDateParams) (int64, error) {
+	row := q.db.QueryRow(ctx, runsCountOnDate, arg.Job, arg.Date)
+	var count int64
+	err := row.Scan(&count)
+	return count, err
+}
+
 const runsFinish = `-- name: runsFinish :many
 UPDATE nightjar.runs SET finished_at = clock_timestamp(), state = replace(state, 'delivering', 'finished')
-WHERE id = ANY($1::bigint[]) RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at
+WHERE id = ANY($1::bigint[]) RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail
 `
 
 func (q *querySet) runsFinish(ctx context.Context, ids []int64) ([]Run, error) {
@@ -1395,6 +1700,12 @@ func (q *querySet) runsFinish(ctx context.Context, ids []int64) ([]Run, error) {
 			&i.Pruned,
 			&i.Wording,
 			&i.ResumedAt,
+			&i.Revision,
+			&i.Replaced,
+			&i.RuleText,
+			&i.Foldable,
+			&i.MailAt,
+			&i.AwaitsMail,
 		); err != nil {
 			return nil, err
 		}
@@ -1406,8 +1717,63 @@ func (q *querySet) runsFinish(ctx context.Context, ids []int64) ([]Run, error) {
 	return items, nil
 }
 
+const runsLockFinalized = `-- name: runsLockFinalized :exec
+SELECT id FROM nightjar.runs WHERE id = ANY($1::bigint[]) AND finalized_at IS NOT NULL ORDER BY id FOR NO KEY UPDATE
+`
+
+func (q *querySet) runsLockFinalized(ctx context.Context, ids []int64) error {
+	_, err := q.db.Exec(ctx, runsLockFinalized, ids)
+	return err
+}
+
+const runsMailed = `-- name: runsMailed :exec
+UPDATE nightjar.runs SET awaits_mail = false WHERE id = ANY($1::bigint[]) AND awaits_mail
+`
+
+func (q *querySet) runsMailed(ctx context.Context, ids []int64) error {
+	_, err := q.db.Exec(ctx, runsMailed, ids)
+	return err
+}
+
+const runsMatched = `-- name: runsMatched :many
+SELECT id, window_start, replaced FROM nightjar.runs
+WHERE job = $1 AND account = $2 AND finalized_at IS NOT NULL AND state <> 'cancelled' ORDER BY finalized_at
+`
+
+type runsMatchedParams struct {
+	Job     string `json:"job"`
+	Account string `json:"account"`
+}
+
+type runsMatchedRow struct {
+	ID          int64     `json:"id"`
+	WindowStart time.Time `json:"window_start"`
+	Replaced    bool      `json:"replaced"`
+}
+
+// runsMatched lists an account's runs that were worked to their end, in the order in which that happened.
+func (q *querySet) runsMatched(ctx context.Context, arg runsMatchedParams) ([]runsMatchedRow, error) {
+	rows, err := q.db.Query(ctx, runsMatched, arg.Job, arg.Account)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []runsMatchedRow{}
+	for rows.Next() {
+		var i runsMatchedRow
+		if err := rows.Scan(&i.ID, &i.WindowStart, &i.Replaced); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const runsOnDate = `-- name: runsOnDate :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs WHERE job = $1 AND date = $2 ORDER BY account
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs WHERE job = $1 AND date = $2 ORDER BY account
 `
 
 type runsOnDateParams struct {
@@ -1449,6 +1815,12 @@ func (q *querySet) runsOnDate(ctx context.Context, arg runsOnDateParams) ([]Run,
 			&i.Pruned,
 			&i.Wording,
 			&i.ResumedAt,
+			&i.Revision,
+			&i.Replaced,
+			&i.RuleText,
+			&i.Foldable,
+			&i.MailAt,
+			&i.AwaitsMail,
 		); err != nil {
 			return nil, err
 		}
@@ -1460,10 +1832,26 @@ func (q *querySet) runsOnDate(ctx context.Context, arg runsOnDateParams) ([]Run,
 	return items, nil
 }
 
+const runsOpenFrom = `-- name: runsOpenFrom :one
+SELECT EXISTS (SELECT FROM nightjar.runs WHERE job = $1 AND date >= $2 AND state = 'open')
+`
+
+type runsOpenFromParams struct {
+	Job  string        `json:"job"`
+	Date schedule.Date `json:"date"`
+}
+
+func (q *querySet) runsOpenFrom(ctx context.Context, arg runsOpenFromParams) (bool, error) {
+	row := q.db.QueryRow(ctx, runsOpenFrom, arg.Job, arg.Date)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
+}
+
 const runsOverlapping = `-- name: runsOverlapping :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs
 WHERE job = $1 AND account = $2 AND window_start < $3 AND window_end > $4
-ORDER BY window_start
+ORDER BY window_start, revision
 `
 
 type runsOverlappingParams struct {
@@ -1512,6 +1900,12 @@ func (q *querySet) runsOverlapping(ctx context.Context, arg runsOverlappingParam
 			&i.Pruned,
 			&i.Wording,
 			&i.ResumedAt,
+			&i.Revision,
+			&i.Replaced,
+			&i.RuleText,
+			&i.Foldable,
+			&i.MailAt,
+			&i.AwaitsMail,
 		); err != nil {
 			return nil, err
 		}
@@ -1521,6 +1915,15 @@ func (q *querySet) runsOverlapping(ctx context.Context, arg runsOverlappingParam
 		return nil, err
 	}
 	return items, nil
+}
+
+const runsReplace = `-- name: runsReplace :exec
+UPDATE nightjar.runs SET replaced = true WHERE id = ANY($1::bigint[])
+`
+
+func (q *querySet) runsReplace(ctx context.Context, ids []int64) error {
+	_, err := q.db.Exec(ctx, runsReplace, ids)
+	return err
 }
 
 const runsRevisit = `-- name: runsRevisit :exec
@@ -1542,8 +1945,8 @@ func (q *querySet) runsRevisit(ctx context.Context, arg runsRevisitParams) error
 }
 
 const runsUnfinalized = `-- name: runsUnfinalized :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at FROM nightjar.runs WHERE job = $1 AND finished_at IS NULL AND state IN ('open', 'held')
-    ORDER BY date, account
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs WHERE job = $1 AND finished_at IS NULL AND state IN ('open', 'held')
+    ORDER BY date, account, scheduled_at
 `
 
 func (q *querySet) runsUnfinalized(ctx context.Context, job string) ([]Run, error) {
@@ -1580,6 +1983,12 @@ func (q *querySet) runsUnfinalized(ctx context.Context, job string) ([]Run, erro
 			&i.Pruned,
 			&i.Wording,
 			&i.ResumedAt,
+			&i.Revision,
+			&i.Replaced,
+			&i.RuleText,
+			&i.Foldable,
+			&i.MailAt,
+			&i.AwaitsMail,
 		); err != nil {
 			return nil, err
 		}
@@ -1592,7 +2001,7 @@ func (q *querySet) runsUnfinalized(ctx context.Context, job string) ([]Run, erro
 }
 
 const runsWorkable = `-- name: runsWorkable :many
-SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at FROM nightjar.runs r JOIN nightjar.jobs j ON j.name = r.job
+SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail FROM nightjar.runs r JOIN nightjar.jobs j ON j.name = r.job
 WHERE r.job = $1 AND r.finished_at IS NULL AND r.state = 'open' AND NOT j.paused
     AND NOT EXISTS (SELECT FROM nightjar.pages p
         WHERE p.run_id = r.id AND p.kind = 'external' AND p.state IN ('pending', 'leased'))
@@ -1634,6 +2043,12 @@ func (q *querySet) runsWorkable(ctx context.Context, job string) ([]Run, error) 
 			&i.Pruned,
 			&i.Wording,
 			&i.ResumedAt,
+			&i.Revision,
+			&i.Replaced,
+			&i.RuleText,
+			&i.Foldable,
+			&i.MailAt,
+			&i.AwaitsMail,
 		); err != nil {
 			return nil, err
 		}

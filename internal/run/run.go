@@ -43,8 +43,10 @@ func Fingerprint(parts ...string) string {
 
 // Manifest is what identifies a run.
 type Manifest struct {
-	// Key may be left empty for the usual one: the job, the date and any account.
-	Key                    string
+	// Key may be left empty for the usual one, which Spec.Key gives.
+	Key string
+	// Revision may be left zero for an occurrence's first run.
+	Revision               int
 	Date                   schedule.Date
 	Account                string
 	WindowStart, WindowEnd time.Time
@@ -53,21 +55,43 @@ type Manifest struct {
 	SchemaVersion int
 }
 
-// Key returns the usual key of a run.
-func Key(job string, date schedule.Date, account string) string {
-	return strings.TrimSuffix(job+":"+string(date)+":"+account, ":")
+// Key returns the usual key of an occurrence's first run: the job, the date or for a frequent job the instant, and any
+// account.
+func (s Spec) Key(o schedule.Occurrence, account string) string {
+	when := string(o.Date)
+	if s.Frequent() {
+		when = o.At.UTC().Format("2006-01-02T15:04Z")
+	}
+	return strings.TrimSuffix(s.Name+":"+when+":"+account, ":")
+}
+
+// FirstKey returns the key of the first run of this run's occurrence.
+func (r Run) FirstKey() string {
+	if r.Revision == 1 {
+		return r.Key
+	}
+	return strings.TrimSuffix(r.Key, fmt.Sprint("~", r.Revision))
+}
+
+// Again returns the manifest of a further run of this run's occurrence.
+func (r Run) Again() Manifest {
+	return Manifest{
+		Key: fmt.Sprint(r.FirstKey(), "~", r.Revision+1), Revision: r.Revision + 1, Date: r.Date, Account: r.Account,
+		WindowStart: r.WindowStart, WindowEnd: r.WindowEnd, ScheduledAt: r.ScheduledAt, SchemaVersion: r.SchemaVersion,
+	}
 }
 
 // Create stores a run, with its planner and its finalizer if its state is Open. The caller holds the job's lock and
 // has seen that the run does not exist.
 func Create(ctx context.Context, tx pgx.Tx, spec Spec, m Manifest, state State) (Run, error) {
 	if m.Key == "" {
-		m.Key = Key(spec.Name, m.Date, m.Account)
+		m.Key = spec.Key(schedule.Occurrence{Date: m.Date, At: m.ScheduledAt}, m.Account)
 	}
 	r, err := queries(tx).runInsert(ctx, runInsertParams{
 		Key: m.Key, Kind: spec.Kind.Name, Job: spec.Name, Date: m.Date, Account: m.Account,
 		WindowStart: m.WindowStart, WindowEnd: m.WindowEnd, ScheduledAt: m.ScheduledAt,
-		SchemaVersion: max(m.SchemaVersion, 1), State: state, Rule: spec.Rule, Wording: cmp.Or(spec.Wording, "{}"),
+		SchemaVersion: max(m.SchemaVersion, 1), Revision: max(m.Revision, 1), State: state, Foldable: spec.Frequent(),
+		Rule: spec.Rule, RuleText: spec.RuleText.encode(), Wording: cmp.Or(spec.Wording, "{}"),
 	})
 	if err != nil || state != Open {
 		return r, failure.While("opening "+m.Key, err)

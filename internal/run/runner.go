@@ -12,6 +12,7 @@ import (
 
 	"github.com/nightjar-run/nightjar/internal/backoff"
 	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/places"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 )
 
@@ -22,12 +23,16 @@ type Runner struct {
 	Log    *zap.Logger
 	// Until, if set, is when the runner stops taking pages.
 	Until time.Time
+	// Place, if set, is the runner's place under jobs_at_once. It takes no page while that is wanted by another.
+	Place *places.Place
 	// Progress, if set, hears a run's counts after each of its pages.
 	Progress func(Run, Counts)
 }
 
 // ErrClaimed means that a live runner owns the run, which is no failure.
 var ErrClaimed = errors.New("the run is already claimed")
+
+var errGaveWay = failure.Wait.Errorf("the runner has given its place to a job that was waiting")
 
 // longestOutage is how long a runner waits for a database that has gone away.
 const longestOutage = time.Minute
@@ -36,28 +41,39 @@ const longestOutage = time.Minute
 // finalized or waits only for external workers, and ErrClaimed if it has another runner. Otherwise the error's kind
 // says what is needed.
 func (rn Runner) Work(ctx context.Context, job PageWorker, r Run) (Run, error) {
+	if rn.Place.Wanted() {
+		return r, errGaveWay
+	}
+	err := rn.persist(ctx, r.Key, func() error { return rn.own(ctx, job, &r) }, failure.Outage, failure.Retry)
+	if errors.Is(err, postgres.ErrLeaseTaken) {
+		rn.Log.Info("already_claimed", zap.String("run", r.Key))
+		return r, ErrClaimed
+	}
+	return r, err
+}
+
+// persist repeats work while it fails in one of the given ways. It gives up after a minute of such failures, and says
+// then that the named run or job can be resumed.
+func (rn Runner) persist(ctx context.Context, name string, work func() error, kinds ...failure.Kind) error {
 	var delays retry.Backoff
 	var failedAt time.Time
 	for {
-		err := rn.own(ctx, job, &r)
+		err := work()
 		switch {
-		case errors.Is(err, postgres.ErrLeaseTaken):
-			rn.Log.Info("already_claimed", zap.String("run", r.Key))
-			return r, ErrClaimed
-		case err != nil && ctx.Err() != nil:
-			return r, failure.Wait.Errorf("%s was interrupted; the next launch resumes it", r.Key)
-		case !failure.Is(err, failure.Outage, failure.Retry):
-			return r, err
+		case err != nil && ctx.Err() != nil && !failure.Is(err, failure.Wait):
+			return failure.Wait.Errorf("%s was interrupted; the next launch resumes it", name)
+		case !failure.Is(err, kinds...):
+			return err
 		}
 		rn.Log.Warn(
-			"run_interrupted", zap.String("run", r.Key), zap.String("class", postgres.Class(err)), zap.Error(err),
+			"run_interrupted", zap.String("run", name), zap.String("class", postgres.Class(err)), zap.Error(err),
 		)
 		if time.Since(failedAt) > longestOutage {
 			delays = retry.WithMaxDuration(longestOutage, backoff.Reconnect())
 		}
 		failedAt = time.Now()
 		if rn.outOfTime() || !backoff.Wait(ctx, delays) {
-			return r, failure.Wait.Errorf("%s: %w; the next launch resumes it", r.Key, err)
+			return failure.Wait.Errorf("%s: %w; the next launch resumes it", name, err)
 		}
 	}
 }
@@ -170,6 +186,8 @@ func (rn Runner) awaitPage(ctx context.Context, r *Run) (again bool, err error) 
 		return false, err
 	case job.Paused && !r.Cancelling:
 		return false, failure.Wait.Errorf("%s is paused; `nightjar runs resume %s` lets it go on", r.Key, r.Job)
+	case rn.Place.Wanted():
+		return false, errGaveWay
 	case rn.outOfTime():
 		return false, failure.Wait.Errorf("%s has used its budget; the next launch resumes it", r.Key)
 	}

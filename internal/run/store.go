@@ -75,14 +75,68 @@ func (s Store) Find(ctx context.Context, key string) (Run, error) {
 	return r, failure.While("reading "+key, err)
 }
 
-// Newest returns the job's run with the latest date, or nil if it has none.
+// Revisions returns the runs of the occurrence whose first run has this key, oldest first.
+func (s Store) Revisions(ctx context.Context, firstKey string) ([]Run, error) {
+	runs, err := queries(s.db).runRevisions(ctx, firstKey)
+	return runs, reading(err)
+}
+
+// ByID returns the runs with these ids, by job and then oldest first.
+func (s Store) ByID(ctx context.Context, ids []int64) ([]Run, error) {
+	runs, err := queries(s.db).runsByID(ctx, ids)
+	return runs, reading(err)
+}
+
+// IDs returns the ids of the runs.
+func IDs(runs []Run) []int64 {
+	ids := make([]int64, len(runs))
+	for i, r := range runs {
+		ids[i] = r.ID
+	}
+	return ids
+}
+
+// Replace notes that a further run has taken the place of these runs' results.
+func (s Store) Replace(ctx context.Context, runs []Run) error {
+	return failure.While("replacing earlier runs", queries(s.db).runsReplace(ctx, IDs(runs)))
+}
+
+// SetMail notes from when the deadline of a run's reports counts, and whether the run must wait for them to be written.
+func (s Store) SetMail(ctx context.Context, r Run, at time.Time, awaits bool) error {
+	return queries(s.db).runSetMail(ctx, runSetMailParams{ID: r.ID, MailAt: at, AwaitsMail: awaits})
+}
+
+// LockFinalized locks those of the runs that are finalized, until the transaction ends.
+func (s Store) LockFinalized(ctx context.Context, ids []int64) error {
+	return queries(s.db).runsLockFinalized(ctx, ids)
+}
+
+// NoteMailed lets the runs finish once their reports are settled.
+func (s Store) NoteMailed(ctx context.Context, ids []int64) error {
+	return queries(s.db).runsMailed(ctx, ids)
+}
+
+// AnyOpenFrom reports whether the job has an open run on this date or a later one.
+func (s Store) AnyOpenFrom(ctx context.Context, job string, date schedule.Date) (bool, error) {
+	open, err := queries(s.db).runsOpenFrom(ctx, runsOpenFromParams{Job: job, Date: date})
+	return open, reading(err)
+}
+
+// CountOnDate returns how many runs the job has on a date.
+func (s Store) CountOnDate(ctx context.Context, job string, date schedule.Date) (int64, error) {
+	count, err := queries(s.db).runsCountOnDate(ctx, runsCountOnDateParams{Job: job, Date: date})
+	return count, reading(err)
+}
+
+// Newest returns the last run of the job's latest occurrence, or nil if it has none.
 func (s Store) Newest(ctx context.Context, job string) (*Run, error) {
 	return firstOrNil(queries(s.db).runNewest(ctx, job))
 }
 
-// LastWorkedBefore returns the job's last run before a date that was not skipped, or nil if there is none.
-func (s Store) LastWorkedBefore(ctx context.Context, job string, date schedule.Date) (*Run, error) {
-	return firstOrNil(queries(s.db).runBefore(ctx, runBeforeParams{Job: job, Date: date}))
+// LastWorkedBefore returns the job's last run before r that was not skipped, or nil if there is none.
+func (s Store) LastWorkedBefore(ctx context.Context, r Run) (*Run, error) {
+	before := runBeforeParams{Job: r.Job, Date: r.Date, ScheduledAt: r.ScheduledAt, Revision: r.Revision}
+	return firstOrNil(queries(s.db).runBefore(ctx, before))
 }
 
 func firstOrNil(runs []Run, err error) (*Run, error) {
@@ -135,10 +189,13 @@ func (s Store) AwaitingWorkers(ctx context.Context, jobs []string) ([]Run, error
 	return runs, reading(err)
 }
 
-// FinalizedIDs returns the ids of an account's finalized runs.
-func (s Store) FinalizedIDs(ctx context.Context, job, account string) ([]int64, error) {
-	ids, err := queries(s.db).runIDsFinalized(ctx, runIDsFinalizedParams{Job: job, Account: account})
-	return ids, reading(err)
+// Completed is a run that was worked to its end.
+type Completed = runsMatchedRow
+
+// CompletedFor returns an account's completed runs, in the order in which they were finalized.
+func (s Store) CompletedFor(ctx context.Context, job, account string) ([]Completed, error) {
+	runs, err := queries(s.db).runsMatched(ctx, runsMatchedParams{Job: job, Account: account})
+	return runs, reading(err)
 }
 
 // IDsOnDate returns the ids of all jobs' runs on a date.
@@ -154,12 +211,6 @@ func (s Store) Dates(ctx context.Context, ids []int64) (map[int64]schedule.Date,
 	for _, row := range rows {
 		dates[row.ID] = row.Date
 	}
-	return dates, reading(err)
-}
-
-// RecentDates returns the dates of the job's runs that were opened in the last week.
-func (s Store) RecentDates(ctx context.Context, job string) ([]schedule.Date, error) {
-	dates, err := queries(s.db).runDatesRecent(ctx, job)
 	return dates, reading(err)
 }
 

@@ -42,8 +42,8 @@ func TestEveryTickOfAYearAdvancesByOneDateOnTime(t *testing.T) {
 			last := s.Latest(now)
 			runs := 0
 			for ; now.Year() == 2027; now = now.Add(15 * time.Minute) {
-				if latest := s.Latest(now); latest != last {
-					if latest != last.Add(1) || !s.At(latest).Equal(now) {
+				if latest := s.Latest(now); latest.Date != last.Date {
+					if latest.Date != last.Date.Add(1) || !latest.At.Equal(now) {
 						t.Fatalf("%s in %s: %s follows %s at %s", line, zone, latest, last, now)
 					}
 					last, runs = latest, runs+1
@@ -56,9 +56,42 @@ func TestEveryTickOfAYearAdvancesByOneDateOnTime(t *testing.T) {
 	}
 }
 
+func TestAFrequentScheduleFollowsRealTime(t *testing.T) {
+	cases := []struct {
+		line, zone string
+		date       Date
+		want       int
+	}{
+		{"* * * * *", "Asia/Kathmandu", "2027-01-04", 1440},
+		{"*/15 * * * *", "Europe/Berlin", "2027-03-28", 92},
+		{"*/15 * * * *", "Europe/Berlin", "2027-10-31", 100},
+		{"0,30 * * * *", "Australia/Lord_Howe", "2027-10-03", 47},
+		{"30 2,14 * * *", "Europe/Berlin", "2027-03-28", 1},
+		{"30 2,14 * * *", "Europe/Berlin", "2027-10-31", 3},
+		{"0,30 2 * * *", "Europe/Berlin", "2027-03-28", 1},
+		{"0 9-17 * * mon-fri", "America/New_York", "2027-01-04", 9},
+	}
+	for _, c := range cases {
+		s := parse(t, c.line, c.zone)
+		runs := 0
+		last := s.LastOn(s.Previous(c.date))
+		for o := s.Next(last.At); o.Date == c.date; o = s.Next(o.At) {
+			if before := s.Before(o); !before.At.Equal(last.At) || before.Date != last.Date {
+				t.Fatalf("%v: %v comes before %v, want %v", c, before, o, last)
+			}
+			last = o
+			runs++
+		}
+		if runs != c.want || !last.At.Equal(s.At(c.date)) {
+			t.Errorf("%v: %d runs, the last at %s", c, runs, last.At)
+		}
+	}
+}
+
 func TestDayFieldsCombineAsInCron(t *testing.T) {
 	s := parse(t, "0 2 13 * 7", "UTC")
-	sunday, thirteenth := s.OnOrAfter("2027-01-04"), s.OnOrAfter("2027-01-11")
+	sunday := s.OnOrAfter("2027-01-04")
+	thirteenth := s.OnOrAfter("2027-01-11")
 	if sunday != "2027-01-10" || thirteenth != "2027-01-13" {
 		t.Errorf("got %s and %s", sunday, thirteenth)
 	}
@@ -66,7 +99,7 @@ func TestDayFieldsCombineAsInCron(t *testing.T) {
 
 func TestSchedulesThatAreRefused(t *testing.T) {
 	for line, want := range map[string]string{
-		"*/5 * * * *": "once a day", "0 2,14 * * *": "once a day", "@daily": "five fields",
+		"@daily":         "five fields",
 		"TZ=UTC 0 2 * *": "five fields",
 		"0 25 * * *":     "not a cron schedule", "0 2 30 2 *": "never", "0 2 */2 * 1": "disagree",
 	} {

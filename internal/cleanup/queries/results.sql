@@ -10,8 +10,8 @@ VALUES (@run_id, 'expiring', @accounts, ARRAY(SELECT nullif(label, '') FROM unne
 DELETE FROM nightjar.page_results WHERE run_id = @run_id AND outcome = 'expiring';
 
 -- name: scratchDelete :exec
-WITH results AS (DELETE FROM nightjar.page_results p WHERE p.run_id = @run_id)
-DELETE FROM nightjar.recipients r WHERE r.run_id = @run_id;
+WITH results AS (DELETE FROM nightjar.page_results p WHERE p.run_id = ANY(@runs::bigint[]))
+DELETE FROM nightjar.recipients r WHERE r.run_id = ANY(@runs::bigint[]);
 
 -- name: resultsKeyedBy :many
 SELECT DISTINCT keyed_by FROM nightjar.page_results WHERE run_id = @run_id AND outcome <> 'expiring';

@@ -1,7 +1,6 @@
--- This gives a row of the tally for each account that sum_up.sql found, or that has a recipient which is no address.
+-- This gives a row of the tally for each account. Its blanks are the results and the recipients.
 SELECT account, coalesce(r.removed, 0), coalesce(r.removed + r.expiring + r.stranded > 0, false),
-    coalesce(t.usable, false), coalesce(t.unusable, false)
-FROM nightjar_results r FULL JOIN (
-    SELECT account, bool_or(address <> '') AS usable, bool_or(address = '') AS unusable
-    FROM nightjar_recipients GROUP BY account) t USING (account)
-WHERE r.account IS NOT NULL OR t.unusable
+    coalesce(t.usable, 0), coalesce(t.unusable, false)
+FROM %s r FULL JOIN (
+    SELECT account, count(*) FILTER (WHERE address <> '') AS usable, bool_or(address = '') AS unusable
+    FROM %s GROUP BY account) t USING (account)

@@ -3,7 +3,7 @@ SELECT d.id, m.job, m.date, m.kind, d.account, d.recipient, d.state, d.class, d.
     d.ready_at, d.due_at, d.settled_at, (d.claimed_by IS NOT NULL)::boolean AS claimed
 FROM nightjar.deliveries d JOIN nightjar.mailings m ON m.id = d.mailing_id
 WHERE (coalesce(cardinality(@ids::bigint[]), 0) = 0 OR d.id = ANY(@ids::bigint[]))
-    AND (@job::text = '' OR m.job = @job::text) AND (@date::text = '' OR m.date::text = @date::text)
+    AND (@job::text = '' OR m.jobs @> ARRAY[@job::text]) AND (@date::text = '' OR m.date::text = @date::text)
     AND (@account::text = '' OR d.account = @account::text)
     AND (coalesce(cardinality(@states::text[]), 0) = 0 OR d.state = ANY(@states::text[]))
     AND d.id < @before::bigint

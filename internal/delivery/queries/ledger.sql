@@ -2,9 +2,10 @@
 -- scan the index of pending deliveries, whose statistics are at their most wrong just after a run is finalized.
 
 -- name: mailingInsert :one
-INSERT INTO nightjar.mailings (run_id, kind, job, date, sender, redirect, template, shared)
-VALUES (@run_id, @kind, @job, @date, @sender, @redirect, (@template::text)::json, (@shared::text)::json)
-ON CONFLICT DO NOTHING RETURNING id;
+INSERT INTO nightjar.mailings (run_id, run_ids, job, jobs, kind, date, sender, redirect, template, shared)
+VALUES (@run_id, @run_ids, @job, @jobs, @kind, @date, @sender, @redirect, (@template::text)::json,
+    (@shared::text)::json)
+RETURNING id;
 
 -- name: mailingSetExpected :exec
 UPDATE nightjar.mailings SET expected = @expected WHERE id = @id;
@@ -18,7 +19,7 @@ SELECT d.id, d.mailing_id, d.account, d.recipient, d.tries, (d.settled_at IS NOT
     (r.delivery_id IS NULL)::boolean AS erased,
     coalesce(r.name, '') AS name, coalesce(r.removed, 0) AS removed, coalesce(r.kept, 0) AS kept,
     coalesce(r.expiring, 0) AS expiring, coalesce(r.stranded, 0) AS stranded,
-    r.labels, r.expiring_labels, r.stranded_labels
+    r.labels, r.expiring_labels, r.stranded_labels, r.sections
 FROM nightjar.deliveries d LEFT JOIN nightjar.reports r ON r.delivery_id = d.id AND r.delivery_id = ANY(@ids::bigint[])
 WHERE d.id = ANY(@ids::bigint[]);
 
@@ -72,7 +73,7 @@ SELECT unnest(@ids::bigint[]), @holder::text, unnest(@classes::text[]), unnest(@
 SELECT d.id, d.mailing_id, d.due_at FROM nightjar.deliveries d
 WHERE d.state = 'pending' AND d.claimed_by IS NULL AND d.due_at <= statement_timestamp()
     AND (d.due_at, d.id) > (@after_due::timestamptz, @after_id::bigint)
-    AND (@job::text = '' OR d.mailing_id IN (SELECT m.id FROM nightjar.mailings m WHERE m.job = @job::text))
+    AND (@job::text = '' OR d.mailing_id IN (SELECT m.id FROM nightjar.mailings m WHERE m.jobs @> ARRAY[@job::text]))
 ORDER BY d.due_at, d.id LIMIT 1000;
 
 -- name: anyDue :one
@@ -80,14 +81,15 @@ ORDER BY d.due_at, d.id LIMIT 1000;
 SELECT EXISTS (SELECT FROM (
     SELECT 1 FROM nightjar.deliveries d
     WHERE d.state = 'pending' AND d.due_at <= statement_timestamp() + @within::interval
-        AND (@job::text = '' OR d.mailing_id IN (SELECT m.id FROM nightjar.mailings m WHERE m.job = @job::text))
+        AND (@job::text = '' OR d.mailing_id IN (SELECT m.id FROM nightjar.mailings m
+            WHERE m.jobs @> ARRAY[@job::text]))
     ORDER BY d.due_at LIMIT 1) earliest);
 
 -- name: mailingProgress :many
-SELECT id, run_id, expected, pending, sent FROM nightjar.mailing_counts WHERE run_id = ANY(@runs::bigint[]);
+SELECT id, run_ids, expected, pending, sent FROM nightjar.mailing_counts WHERE run_ids && @runs::bigint[];
 
 -- name: mailingRuns :many
-SELECT DISTINCT run_id FROM nightjar.mailings WHERE id = ANY(@mailings::uuid[]);
+SELECT DISTINCT unnest(run_ids)::bigint FROM nightjar.mailings WHERE id = ANY(@mailings::uuid[]);
 
--- name: mailingDates :many
-SELECT date FROM nightjar.mailings WHERE job = @job AND kind = @kind AND date = ANY(@dates::date[]);
+-- name: mailingExists :one
+SELECT EXISTS (SELECT FROM nightjar.mailings WHERE job = @job AND kind = @kind AND date = @date);

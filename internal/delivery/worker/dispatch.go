@@ -97,15 +97,25 @@ func (d *Dispatcher) Dispatch(ctx context.Context, job string, until time.Time) 
 		limited, cancel = context.WithDeadline(ctx, until)
 		defer cancel()
 	}
-	err = d.sendDirectly(limited, job)
-	if errors.Is(err, postgres.ErrLeaseTaken) {
-		d.Log.Info("already_claimed", zap.String("job", job))
-		return nil
+	for {
+		err = d.sendDirectly(limited, job)
+		if errors.Is(err, postgres.ErrLeaseTaken) {
+			d.Log.Info("already_claimed", zap.String("job", job))
+			return nil
+		}
+		if err != nil && limited.Err() == nil {
+			return err
+		}
+		left := d.expectAllSent(ctx, job)
+		if left == nil {
+			return nil
+		}
+		// Another job's runner may just have written a mailing that this job shares.
+		more, _ := d.Ledger.AnyDue(limited, job, 0) // After an error the reports are left, as said.
+		if !more {
+			return d.expectAllSent(ctx, job)
+		}
 	}
-	if err != nil && limited.Err() == nil {
-		return err
-	}
-	return d.expectAllSent(ctx, job)
 }
 
 // sendDirectly sends a job's reports from the ledger, unless another process is doing that.

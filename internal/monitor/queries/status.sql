@@ -1,12 +1,32 @@
 -- name: runsCurrent :many
--- runsCurrent picks the runs that are unfinished, those of each job's last date, and its most recent others.
+-- runsCurrent picks the runs that are unfinished and each job's most recent. It adds all the runs of a daily job's last
+-- date, and the last run of any job's date before, which is the one that has a frequent job's reports.
 SELECT u.id FROM nightjar.runs u WHERE u.finished_at IS NULL
 UNION
-SELECT r.id FROM nightjar.jobs j, LATERAL (SELECT id FROM nightjar.runs WHERE job = j.name ORDER BY date DESC
-    LIMIT 30) r
+SELECT r.id FROM nightjar.jobs j, LATERAL (
+    SELECT id FROM nightjar.runs WHERE job = j.name ORDER BY date DESC, scheduled_at DESC, revision DESC LIMIT 30) r
 UNION
 SELECT r.id FROM nightjar.jobs j
-JOIN nightjar.runs r ON r.job = j.name AND r.date = (SELECT max(l.date) FROM nightjar.runs l WHERE l.job = j.name);
+JOIN nightjar.runs r ON r.job = j.name AND r.date = (SELECT max(l.date) FROM nightjar.runs l WHERE l.job = j.name)
+WHERE j.name = ANY(@daily::text[])
+UNION
+SELECT r.id FROM nightjar.jobs j, LATERAL (
+    SELECT b.id FROM nightjar.runs b
+    WHERE b.job = j.name AND b.date < (SELECT max(l.date) FROM nightjar.runs l WHERE l.job = j.name)
+    ORDER BY b.date DESC, b.scheduled_at DESC, b.revision DESC LIMIT 1) r;
+
+-- name: unlistedStates :many
+SELECT state, count(*) AS runs FROM nightjar.runs
+WHERE job = @job AND date = @date AND id <> ALL(@listed::bigint[]) GROUP BY 1;
+
+-- name: unlistedCounts :many
+SELECT c.key::text AS counter, sum(c.value::bigint)::bigint AS total
+FROM nightjar.runs r, jsonb_each_text(r.counts) AS c (key, value)
+WHERE r.job = @job AND r.date = @date AND r.id <> ALL(@listed::bigint[]) AND r.counts -> 'candidates' <> '0' GROUP BY 1;
+
+-- name: jobsWaiting :many
+SELECT job, min(since)::timestamptz AS since FROM nightjar.places
+WHERE state <> 'working' AND expires_at > clock_timestamp() GROUP BY 1;
 
 -- name: runsOfJob :many
 SELECT id FROM nightjar.runs WHERE (@job::text = '' OR job = @job::text)
@@ -15,16 +35,17 @@ ORDER BY date DESC, id DESC LIMIT @most::integer;
 
 -- name: runsDescribe :many
 SELECT sqlc.embed(r), coalesce(l.holder, '')::text AS holder,
-    m.expected, m.pending, m.sent, m.failed, m.uncertain, m.cancelled, m.resent
+    m.expected, m.pending, m.sent, m.failed, m.uncertain, m.cancelled, m.resent,
+    greatest(r.finalized_at, r.opened_at, m.written_at)::timestamptz AS queued_at
 FROM nightjar.runs r
 LEFT JOIN nightjar.leases l ON l.name = 'run ' || r.key AND l.expires_at > clock_timestamp(),
 LATERAL (
     SELECT coalesce(sum(c.expected), 0)::bigint AS expected, coalesce(sum(c.pending), 0)::bigint AS pending,
         coalesce(sum(c.sent), 0)::bigint AS sent, coalesce(sum(c.failed), 0)::bigint AS failed,
         coalesce(sum(c.uncertain), 0)::bigint AS uncertain, coalesce(sum(c.cancelled), 0)::bigint AS cancelled,
-        coalesce(sum(c.resent), 0)::bigint AS resent
-    FROM nightjar.mailing_counts c WHERE c.run_id = r.id) m
-WHERE r.id = ANY(@ids::bigint[]) ORDER BY r.job, r.date DESC, r.account;
+        coalesce(sum(c.resent), 0)::bigint AS resent, min(c.created_at) FILTER (WHERE c.pending > 0) AS written_at
+    FROM nightjar.mailing_counts c WHERE c.run_ids @> ARRAY[r.id]) m
+WHERE r.id = ANY(@ids::bigint[]) ORDER BY r.job, r.date DESC, r.account, r.scheduled_at DESC, r.revision DESC;
 
 -- name: pagesCounted :many
 -- pagesCounted sums the counts of runs that are under way: in all, and over the recent pages of their working stage.
@@ -65,7 +86,8 @@ SELECT now()::timestamptz AS now,
 -- settledSince counts the reports that were settled since a moment: the whole fleet's, and one run's own.
 SELECT coalesce(sum(greatest(t.sent + t.failed + t.uncertain, 0)), 0)::bigint AS fleet,
     coalesce(sum(greatest(t.sent + t.failed + t.uncertain, 0)) FILTER (
-        WHERE t.mailing_id IN (SELECT m.id FROM nightjar.mailings m WHERE m.run_id = @run_id)), 0)::bigint AS own
+        WHERE t.mailing_id IN (SELECT m.id FROM nightjar.mailings m
+            WHERE m.run_ids @> ARRAY[@run_id::bigint])), 0)::bigint AS own
 FROM nightjar.tallies t
 WHERE t.at >= date_trunc('second', @since::timestamptz);
 
@@ -73,7 +95,7 @@ WHERE t.at >= date_trunc('second', @since::timestamptz);
 SELECT count(*) AS reports, coalesce(min(d.ready_at), now())::timestamptz AS since
 FROM nightjar.deliveries d
 WHERE d.state = 'pending' AND d.due_at <= now() AND d.mailing_id IN (SELECT m.id FROM nightjar.mailings m
-    WHERE m.run_id = @run_id);
+    WHERE m.run_ids @> ARRAY[@run_id::bigint]);
 
 -- name: jobsDescribe :many
 SELECT j.name, j.paused, j.error, j.failed_at,
@@ -88,7 +110,8 @@ WHERE d.state IN ('failed', 'uncertain') GROUP BY 1, 2, 3 ORDER BY 1, 4 DESC;
 -- name: burnDown :many
 -- burnDown returns how many of a run's reports were settled in each second.
 SELECT t.at, sum(t.sent + t.failed + t.uncertain + t.cancelled)::bigint AS settled
-FROM nightjar.tallies t JOIN nightjar.mailings m ON m.id = t.mailing_id WHERE m.run_id = @run_id GROUP BY 1 ORDER BY 1;
+FROM nightjar.tallies t JOIN nightjar.mailings m ON m.id = t.mailing_id WHERE m.run_ids @> ARRAY[@run_id::bigint]
+    GROUP BY 1 ORDER BY 1;
 
 -- name: noticeList :many
 SELECT name, subject, summary, size, level, raised_at, notified_at FROM nightjar.notices WHERE channel = @channel;

@@ -33,7 +33,7 @@ var start = sync.OnceValue(func() error {
 	if err != nil {
 		return err
 	}
-	pool, err := postgres.Open(ctx, server.URL("template1"), "test")
+	pool, err := postgres.Open(ctx, server.URL("template1"), "test", 2)
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func New(t *testing.T, script string) Database {
 	db.Must(start())
 	db.Must(server.Exec(t.Context(), "postgres", "CREATE DATABASE "+db.Name))
 	var err error
-	db.Pool, err = postgres.Open(t.Context(), server.URL(db.Name), "test")
+	db.Pool, err = postgres.Open(t.Context(), server.URL(db.Name), "test", 8)
 	db.Must(err)
 	t.Cleanup(db.Pool.Close)
 	if script != "" {

@@ -54,3 +54,39 @@ UPDATE nightjar.differences d SET partner_id = v.partner_id, type = v.type, list
 FROM verdict v
 WHERE d.id = v.id AND d.job = @job AND d.account = @account AND d.cleared_at IS NULL
     AND (d.partner_id, d.type, d.listed_at) IS DISTINCT FROM (v.partner_id, v.type, v.listed_at);
+
+-- name: differencesCarryOver :one
+-- differencesCarryOver compares what a further run has left over with what its window's earlier runs had. A record that
+-- both have keeps its old row, with any resolution or late partner. One that only the earlier runs had is withdrawn,
+-- and a partner that it had found in another window waits again. The result counts the kept rows that were paired off
+-- while one of the earlier runs was at work.
+WITH pool AS (
+    SELECT p.*, (p.run_id = @run_id)::boolean AS fresh, CASE WHEN p.side = 'worker' THEN p.type END AS claim
+    FROM nightjar.differences p WHERE (p.run_id = @run_id OR p.run_id = ANY(@earlier::bigint[])) AND NOT p.withdrawn
+), ranked AS (
+    SELECT id, fresh, side, kind, reference, currency, amount, cleared_at,
+        row_number() OVER (PARTITION BY side, kind, reference, currency, amount, claim, fresh
+            ORDER BY cleared_at IS NULL, resolved_at IS NULL, id)
+        <= least(count(*) FILTER (WHERE fresh) OVER same, count(*) FILTER (WHERE NOT fresh) OVER same) AS in_both
+    FROM pool WINDOW same AS (PARTITION BY side, kind, reference, currency, amount, claim)
+), dropped AS (
+    DELETE FROM nightjar.differences d WHERE d.id IN (SELECT id FROM ranked WHERE fresh AND in_both)
+), withdrawn AS (
+    UPDATE nightjar.differences w SET withdrawn = true, cleared_at = coalesce(w.cleared_at, now())
+    WHERE w.id IN (SELECT id FROM ranked WHERE NOT fresh AND NOT in_both)
+), unpaired AS (
+    SELECT side, kind, reference, currency, amount, count(*) AS records FROM ranked
+    WHERE NOT fresh AND NOT in_both AND cleared_at IS NOT NULL GROUP BY 1, 2, 3, 4, 5
+), partners AS (
+    SELECT o.id, u.records,
+        row_number() OVER (PARTITION BY o.side, o.kind, o.reference, o.currency, o.amount ORDER BY o.id DESC) AS nth
+    FROM nightjar.differences o JOIN unpaired u ON u.side <> o.side AND u.kind = o.kind AND u.reference = o.reference
+        AND u.currency = o.currency AND u.amount = o.amount
+    WHERE o.job = @job AND o.account = @account AND o.cleared_at IS NOT NULL AND NOT o.withdrawn
+        AND o.run_id <> ALL(@earlier::bigint[])
+), reopened AS (
+    UPDATE nightjar.differences r SET cleared_at = NULL WHERE r.id IN (SELECT id FROM partners WHERE nth <= records)
+)
+SELECT count(*) FROM ranked k WHERE NOT k.fresh AND k.in_both AND EXISTS (
+    SELECT FROM (SELECT unnest(@began::timestamptz[]) AS began, unnest(@ended::timestamptz[]) AS ended) work
+    WHERE k.cleared_at BETWEEN work.began AND work.ended);

@@ -7,7 +7,8 @@
 -- each group joins the differences. The grace $2 starts when the window closes, or a day after a record that lies
 -- beyond it, as the last rows of an export may.
 --
--- $3, $4 and $5 are the run's job, account and window's end, and $6 has the account's finalized runs.
+-- $3, $4 and $5 are the run's job, account and window's end, and $6 has the account's other runs. For a further run of
+-- a window, $7 is the run that it replaces, and the runs $8 have not counted the records that $7 had.
 WITH run AS (SELECT $1::bigint AS id, $3::text AS job, $4::text AS account, $5::timestamptz AS window_end),
 staged AS NOT MATERIALIZED (SELECT * FROM nightjar.records WHERE run_id = $1),
 span AS (SELECT min(first_at) AS first_at, max(last_at) AS last_at FROM staged WHERE side = 'provider'),
@@ -28,8 +29,10 @@ chunks AS NOT MATERIALIZED (
     FROM chunks
 ), repeats AS MATERIALIZED (
     SELECT * FROM (
-        SELECT *, row_number() OVER (PARTITION BY id, key, amount, line, gross ORDER BY run_id = $1) AS nth FROM read
-        WHERE hashtextextended(id, 0) IN (SELECT hash FROM suspects) AND EXISTS (SELECT FROM suspects)) numbered
+        SELECT *, row_number() OVER (PARTITION BY id, key, amount, line, gross ORDER BY run_id = $1) AS nth
+        FROM (SELECT *, bool_or(run_id = $7) OVER (PARTITION BY id, key, amount, line, gross) AS had FROM read
+              WHERE hashtextextended(id, 0) IN (SELECT hash FROM suspects) AND EXISTS (SELECT FROM suspects)) suspected
+        WHERE run_id <> $7 AND NOT (had AND run_id = ANY($8::bigint[]))) numbered
     WHERE nth > 1 AND run_id = $1
 ), totals AS MATERIALIZED (
     SELECT line, sum(n) AS records, sum(gross) AS gross, sum(fee) AS fees

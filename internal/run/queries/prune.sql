@@ -17,3 +17,23 @@ FROM (
     FROM nightjar.pages p JOIN nightjar.runs r ON r.id = p.run_id
     WHERE p.state = 'done' AND r.opened_at > now() - interval '7 days' GROUP BY 1, 2) measured
 ORDER BY 1, 2;
+
+-- name: daysToFold :many
+-- daysToFold lists the dates of frequent jobs whose runs have all outlived their outcomes.
+SELECT d.job, d.date FROM (SELECT DISTINCT f.job, f.date FROM nightjar.runs f WHERE f.foldable AND f.pruned >= 2) d
+WHERE NOT EXISTS (
+    SELECT FROM nightjar.runs r WHERE r.job = d.job AND r.date = d.date AND r.foldable AND r.pruned < 2)
+    AND EXISTS (SELECT FROM nightjar.runs l WHERE l.job = d.job AND l.date > d.date);
+
+-- name: runsTakeToFold :many
+UPDATE nightjar.runs SET foldable = false WHERE job = @job AND date = @date AND foldable AND pruned >= 2 RETURNING *;
+
+-- name: runsDelete :exec
+DELETE FROM nightjar.runs WHERE id = ANY(@ids::bigint[]);
+
+-- name: runInsertFolded :exec
+INSERT INTO nightjar.runs (key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at,
+    opened_at, state, rule, rule_text, counts, finalized_at, finished_at, pruned)
+SELECT @key, r.kind, r.job, r.date, r.account, @window_start, r.window_end, r.schema_version, r.scheduled_at,
+    r.opened_at, 'finished', r.rule, r.rule_text, @counts, r.finalized_at, r.finished_at, 2
+FROM nightjar.runs r WHERE r.id = @newest;

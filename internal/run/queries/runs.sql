@@ -21,15 +21,49 @@ WHERE name = @name AND (error <> '' OR @error <> '');
 SELECT DISTINCT job FROM nightjar.runs WHERE finished_at IS NULL ORDER BY job;
 
 -- name: runBefore :many
--- runBefore returns the job's last run that was worked before a date, if there is one.
-SELECT * FROM nightjar.runs WHERE job = @job AND date < @date AND state <> 'skipped' ORDER BY date DESC LIMIT 1;
+-- runBefore returns the job's last run that was worked before a revision of an occurrence, if there is one.
+SELECT * FROM nightjar.runs
+WHERE job = @job AND (date, scheduled_at, revision) < (@date::date, @scheduled_at::timestamptz, @revision::integer)
+    AND state <> 'skipped'
+ORDER BY date DESC, scheduled_at DESC, revision DESC LIMIT 1;
 
 -- name: runInsert :one
 INSERT INTO nightjar.runs (key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at,
-    state, rule, wording, finished_at)
+    revision, foldable, state, rule, rule_text, wording, finished_at)
 VALUES (@key, @kind, @job, @date, @account, @window_start, @window_end, @schema_version, @scheduled_at,
-    @state, @rule, (@wording::text)::json, CASE WHEN @state = 'skipped' THEN now() END)
+    @revision, @foldable, @state, @rule, (@rule_text::text)::json, (@wording::text)::json,
+    CASE WHEN @state = 'skipped' THEN now() END)
 RETURNING *;
+
+-- name: runDescribe :exec
+UPDATE nightjar.runs SET rule_text = (@rule_text::text)::json, wording = (@wording::text)::json WHERE id = @id;
+
+-- name: runRevisions :many
+SELECT r.* FROM nightjar.runs first JOIN nightjar.runs r
+    ON r.job = first.job AND r.account = first.account AND r.window_end = first.window_end
+WHERE first.key = @key AND (r.id = first.id OR r.key = first.key || '~' || r.revision)
+ORDER BY r.revision;
+
+-- name: runsByID :many
+SELECT * FROM nightjar.runs WHERE id = ANY(@ids::bigint[]) ORDER BY job, scheduled_at, revision, account;
+
+-- name: runsReplace :exec
+UPDATE nightjar.runs SET replaced = true WHERE id = ANY(@ids::bigint[]);
+
+-- name: runSetMail :exec
+UPDATE nightjar.runs SET mail_at = @mail_at::timestamptz, awaits_mail = @awaits_mail WHERE id = @id;
+
+-- name: runsLockFinalized :exec
+SELECT id FROM nightjar.runs WHERE id = ANY(@ids::bigint[]) AND finalized_at IS NOT NULL ORDER BY id FOR NO KEY UPDATE;
+
+-- name: runsMailed :exec
+UPDATE nightjar.runs SET awaits_mail = false WHERE id = ANY(@ids::bigint[]) AND awaits_mail;
+
+-- name: runsOpenFrom :one
+SELECT EXISTS (SELECT FROM nightjar.runs WHERE job = @job AND date >= @date AND state = 'open');
+
+-- name: runsCountOnDate :one
+SELECT count(*) FROM nightjar.runs WHERE job = @job AND date = @date;
 
 -- name: runByKey :one
 SELECT * FROM nightjar.runs WHERE key = @key;
@@ -46,18 +80,18 @@ SELECT * FROM nightjar.runs WHERE id = @id FOR UPDATE;
 -- name: runsOverlapping :many
 SELECT * FROM nightjar.runs
 WHERE job = @job AND account = @account AND window_start < @window_end AND window_end > @window_start
-ORDER BY window_start;
+ORDER BY window_start, revision;
 
 -- name: runsOnDate :many
 SELECT * FROM nightjar.runs WHERE job = @job AND date = @date ORDER BY account;
 
 -- name: runNewest :many
--- runNewest returns the job's run with the latest date, if it has any.
-SELECT * FROM nightjar.runs WHERE job = @job ORDER BY date DESC LIMIT 1;
+-- runNewest returns the last run of the job's latest occurrence, if it has any.
+SELECT * FROM nightjar.runs WHERE job = @job ORDER BY date DESC, scheduled_at DESC, revision DESC LIMIT 1;
 
 -- name: runsUnfinalized :many
 SELECT * FROM nightjar.runs WHERE job = @job AND finished_at IS NULL AND state IN ('open', 'held')
-    ORDER BY date, account;
+    ORDER BY date, account, scheduled_at;
 
 -- name: runsWorkable :many
 -- runsWorkable lists the open runs that have something that a runner could do.
@@ -89,10 +123,11 @@ UPDATE nightjar.runs SET state = CASE WHEN cancelling THEN 'cancelled' ELSE 'del
 WHERE id = @id;
 
 -- name: runIDsDelivering :many
-SELECT id FROM nightjar.runs WHERE finished_at IS NULL AND state IN ('delivering', 'cancelled');
+SELECT id FROM nightjar.runs WHERE finished_at IS NULL AND state IN ('delivering', 'cancelled') AND NOT awaits_mail;
 
 -- name: runIDsLock :many
-SELECT id FROM nightjar.runs WHERE id = ANY(@ids::bigint[]) AND finished_at IS NULL FOR NO KEY UPDATE SKIP LOCKED;
+SELECT id FROM nightjar.runs WHERE id = ANY(@ids::bigint[]) AND finished_at IS NULL AND NOT awaits_mail
+FOR NO KEY UPDATE SKIP LOCKED;
 
 -- name: runsFinish :many
 UPDATE nightjar.runs SET finished_at = clock_timestamp(), state = replace(state, 'delivering', 'finished')
@@ -105,17 +140,16 @@ UPDATE nightjar.runs SET pruned = 0,
     state = CASE WHEN id = ANY(@pending::bigint[]) THEN replace(state, 'finished', 'delivering') ELSE state END
 WHERE id = ANY(@ids::bigint[]);
 
--- name: runIDsFinalized :many
-SELECT id FROM nightjar.runs WHERE job = @job AND account = @account AND finalized_at IS NOT NULL;
+-- name: runsMatched :many
+-- runsMatched lists an account's runs that were worked to their end, in the order in which that happened.
+SELECT id, window_start, replaced FROM nightjar.runs
+WHERE job = @job AND account = @account AND finalized_at IS NOT NULL AND state <> 'cancelled' ORDER BY finalized_at;
 
 -- name: runIDsOnDate :many
 SELECT r.id FROM nightjar.jobs j JOIN nightjar.runs r ON r.job = j.name AND r.date = @date;
 
 -- name: runDates :many
 SELECT id, date FROM nightjar.runs WHERE id = ANY(@ids::bigint[]);
-
--- name: runDatesRecent :many
-SELECT DISTINCT date FROM nightjar.runs WHERE job = @job AND opened_at > now() - interval '7 days' ORDER BY 1;
 
 -- name: datesMissed :many
 -- datesMissed finds, for each account, the dates up to the latest that have no run: all since its newest run, and any
