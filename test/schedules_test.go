@@ -149,3 +149,22 @@ func TestAKillWhileASharedMailingIsClosedLosesAndRepeatsNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestALongRunAndMailThatIsNotDueRaiseNoAlarm(t *testing.T) {
+	w := worldInTime(t, "2025-05-01 01:50Z")
+	heartbeat := w.receive(nil)
+	const shared = "account = '1'\nreport = 'both'\nrecipients = \"SELECT 1 AS account, 'a@example.com' AS email\"\n"
+	w.config(mailTable + fmt.Sprintf("[alerts]\nheartbeat_url = %q\n", heartbeat.URL) +
+		thingsJob("daily", "0 2 * * *", "UTC") + shared + thingsJob("often", "*/2 * * * *", "UTC") + shared)
+	for _, minute := range []int{-10, 0, 2, 4} {
+		w.tickAt(time.Date(2025, 5, 1, 2, minute, 0, 0, time.UTC))
+	}
+	w.expect("SELECT state FROM nightjar.runs WHERE job = 'daily'", "delivering")
+	equal(w, "heartbeats", len(heartbeat.with("")), 3)
+
+	w.sql("UPDATE nightjar.runs SET finalized_at = '2025-05-01 02:20Z' WHERE key = 'often:2025-05-01T02:04Z'")
+	w.setTime("2025-05-01 02:21Z")
+	w.awaitAlerts("")
+	w.setTime("2025-05-01 02:26Z")
+	w.awaitAlerts("run_missing")
+}

@@ -1,8 +1,11 @@
 package test
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -17,12 +20,7 @@ func TestAStoredNightIsFinishedByTodaysCode(t *testing.T) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			t.Parallel()
 			w := worldOn(t, sharedDB).withBroker()
-			dump, err := os.ReadFile(path)
-			w.must(err)
-			w.must(w.pg.Exec(t.Context(), w.name, string(dump)))
-			config, err := os.ReadFile("testdata/stored-night.toml")
-			w.must(err)
-			w.config(string(config))
+			w.restore(path)
 			w.migrated().worker()
 			w.run(0, "cleanup", "items", "--date", "2027-01-02")
 			w.run(0, "reconcile", "payments", "--date", "2027-01-01")
@@ -36,9 +34,39 @@ func TestAStoredNightIsFinishedByTodaysCode(t *testing.T) {
 				w.checkReport(account, w.only(owner(account)))
 			}
 			w.contains(w.only("queued@customer.example").text, "1 item removed", "stored-label")
+			// These are the bytes, with the Message-ID, that the release which queued the report would have sent.
+			sent := fmt.Sprintf("%x", sha256.Sum256(w.only("queued@customer.example").raw))
+			equal(w, "the queued report", sent, "bd4731cd6928c7ef739edb1ff457f885eb168e5ba7a21caf1f9d3a45952c1418")
+			var subjects []string
+			for _, l := range w.inbox()["ops@example.com"] {
+				subjects = append(subjects, l.subject)
+			}
+			w.contains(strings.Join(subjects, "\n"), "payments 2027-01-01", "2027-01-02: 20 rows removed")
 			equal(w, "differences", w.differences(), "ch_2 amount")
 		})
 	}
+}
+
+func TestAHeldRunIsCarriedOverWithItsPlan(t *testing.T) {
+	t.Parallel()
+	w := worldOn(t, sharedDB)
+	w.restore("testdata/schema-1.sql")
+	w.sql("UPDATE nightjar.runs SET state = 'held', hold = 'over the guard' WHERE job = 'items'")
+	w.migrated()
+	w.contains(w.run(3, "cleanup", "items", "--date", "2027-01-02").output(), "over the guard")
+	w.run(0, "nightjar", "runs", "resume", "items:2027-01-02")
+	w.expect("SELECT count(*) FROM nightjar.pages WHERE state = 'cancelled'", "0")
+	w.checkReport(3, w.only(owner(3)))
+}
+
+// restore loads a dump and the config that goes with it.
+func (w *world) restore(path string) {
+	dump, err := os.ReadFile(path)
+	w.must(err)
+	w.must(w.pg.Exec(w.Context(), w.name, string(dump)))
+	config, err := os.ReadFile("testdata/stored-night.toml")
+	w.must(err)
+	w.config(string(config))
 }
 
 func TestMigrationsRunFromSeveralHostsAtOnce(t *testing.T) {

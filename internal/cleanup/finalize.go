@@ -59,8 +59,12 @@ func (j *Job) debts(w *writer, e entry) (debts []debt) {
 	}
 	if e.Terms.TellsAccounts {
 		// An account means something only beside the query that finds its recipients, so results from before and after
-		// a change of that query are never put together.
-		name := j.Report + " " + string(e.Date) + " " + run.Fingerprint(j.audience())
+		// a change of that query are never put together. A run that was cancelled under an older rule goes by itself.
+		audience := run.Fingerprint(j.audience())
+		if e.Rule != j.spec.Rule {
+			audience = e.Key
+		}
+		name := j.Report + " " + string(e.Date) + " " + audience
 		debts = append(debts, debt{w.reports(), name, j.reportWait(e.Run)})
 	}
 	return debts

@@ -184,3 +184,30 @@ func TestOldRunsAreFoldedAndTheirDaysTotalStays(t *testing.T) {
 			"previews:2027-01-02T18:00Z..22:00Z 6 4; previews:2027-01-02T23:00Z 1 ; previews:2027-01-03T00:00Z  ")
 	}
 }
+
+func TestRowsAreNeverToldToTheSameAccountKeyOfAnotherRule(t *testing.T) {
+	f := setUp(t, hourly+patient+reports+"batch_size = 1\nworkers = 1",
+		hourly+patient+"account = 'id - 3'\nrecipients = \"SELECT 1 AS account, 'team@example.com' AS email\"")
+	pauseAfterTheFirstRow := func() {
+		f.Exec("UPDATE nightjar.jobs SET paused = NOT EXISTS (SELECT FROM previews WHERE id = 1)")
+	}
+	if err := f.launch(hour(22), pauseAfterTheFirstRow); !failure.Is(err, failure.Wait) {
+		t.Fatal(err)
+	}
+
+	mails := delivery.DefaultConfig()
+	mails.From.Email = "previews@example.com"
+	changed := f.jobs[1].Config
+	changed.Report = ""
+	var err error
+	f.job, err = cleanup.NewJob("previews", changed, mails)
+	f.Must(err)
+	f.Exec("UPDATE nightjar.jobs SET paused = false")
+	stopped, err := run.In(f.Pool).Find(t.Context(), "previews:2027-01-02T22:00Z")
+	f.Must(err)
+	f.Must(run.Cancel(t.Context(), f.Pool, stopped))
+	f.Must(f.launch(hour(23), nil))
+	f.settle()
+	f.expectMails("one@example.com", []string{"1 item removed"})
+	f.expectMails("team@example.com", []string{"1 item removed"})
+}

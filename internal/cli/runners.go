@@ -76,7 +76,7 @@ func launch[Job run.Job](
 	}
 	printResults(ctx, a, format, launched.Keys...)
 	if len(launched.Ended) > 0 && !format.JSON {
-		fmt.Printf("%s had already ended, so no work was done. Add --again to run it once more.\n", launched.Ended[0])
+		fmt.Printf("%s had already ended, so it was not run. Add --again to run it once more.\n", launched.Ended[0])
 	}
 	return err
 }

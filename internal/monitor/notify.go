@@ -166,6 +166,9 @@ func (j JobStatus) lastOutcome(s *Status) (name string, finished bool) {
 		return "", false
 	}
 	for _, runs := range j.Occurrences() {
+		if j.waitsForItsTime(s.Now, runs[0]) {
+			continue
+		}
 		finished = !slices.ContainsFunc(runs, func(r RunStatus) bool { return r.State != run.Finished })
 		if !j.Frequent() {
 			return string(runs[0].Date), finished && !j.Waiting
@@ -174,5 +177,14 @@ func (j JobStatus) lastOutcome(s *Status) (name string, finished bool) {
 			return runs[0].Key, finished
 		}
 	}
-	return "", len(j.Runs) == 0 && !j.Waiting
+	return "", !j.Waiting
+}
+
+// waitsForItsTime reports whether all that is left of a run is mail that is not meant to go yet. The job is then
+// judged by its run before.
+func (j JobStatus) waitsForItsTime(now time.Time, r RunStatus) bool {
+	if r.AwaitsMail() {
+		return now.Before(*r.stored.MailAt)
+	}
+	return j.Staggered && r.State == run.Delivering && r.Reports.Pending > 0 && r.pace.left == 0
 }

@@ -118,13 +118,15 @@ func (m *Monitor) dailyJobs() []string {
 func (m *Monitor) findMissing(ctx context.Context, job run.Job, now time.Time, j *JobStatus) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	// A frequent job opens no run while one is unfinalized, and the other alerts speak of that one.
-	if j.Waiting || j.Frequent() && slices.ContainsFunc(j.Runs, func(r RunStatus) bool {
-		return r.stored.Unfinalized()
-	}) {
+	late := now.Add(-m.Config.MissingAfter.Duration)
+	// A frequent job opens no run while one is unfinalized, and the other alerts speak of that one. After it, the clock
+	// needs time for its next tick.
+	wasBusy := func(r RunStatus) bool {
+		return r.stored.Unfinalized() || r.FinalizedAt != nil && r.FinalizedAt.After(late) && r.FinalizedAt.Before(now)
+	}
+	if j.Waiting || j.Frequent() && slices.ContainsFunc(j.Runs, wasBusy) {
 		return
 	}
-	late := now.Add(-m.Config.MissingAfter.Duration)
 	scheduled, err := job.Unopened(ctx, m.Pool, late)
 	if err != nil {
 		scheduled = j.Latest(late).At

@@ -94,8 +94,8 @@ func (l Launcher) CloseMailings(ctx context.Context) error {
 	return l.Finisher.Kinds.CloseMailings(ctx, l.Runner.Pool)
 }
 
-// sendOn writes the mail that is due and dispatches the job's reports. A frequent job's launch leaves alone those that
-// are not due yet, since its next launch is near.
+// sendOn writes the mail that is due and dispatches the job's reports. A frequent job's next launch is near, so this
+// one leaves alone the reports that are not due yet, and stops sending in time for it.
 func (l Launcher) sendOn(ctx context.Context, spec Spec) error {
 	err := l.CloseMailings(ctx)
 	if spec.Frequent() {
@@ -103,6 +103,10 @@ func (l Launcher) sendOn(ctx context.Context, spec Spec) error {
 		waiting, waitingErr := l.Dispatcher.Waiting(ctx, spec.Name)
 		if !waiting {
 			return errors.Join(err, waitingErr)
+		}
+		until := time.Now().Add(max(time.Until(spec.Next(time.Now()).At)-5*time.Second, 30*time.Second))
+		if l.Runner.Until.IsZero() || until.Before(l.Runner.Until) {
+			l.Runner.Until = until
 		}
 	}
 	return errors.Join(err, l.Dispatch(ctx, spec.Name))
