@@ -17,7 +17,8 @@ import (
 var (
 	rounds = flag.Int("rounds", 5, "rounds of each comparison")
 	only   = flag.String(
-		"only", "", "run the groups that match: send, distant, fleet, night, csv, stripe, pages, tenfold, idle, wide",
+		"only", "", "run the groups that match: send, distant, fleet, night, csv, stripe, pages, tenfold, idle, wide, "+
+			"frequent",
 	)
 	who    = flag.String("who", "", "run the contenders that match")
 	binDir = flag.String("bin", "../bin", "the folder with Nightjar's programs")
@@ -39,7 +40,8 @@ func main() {
 	}{
 		{"send", r.send}, {"distant", r.distant}, {"fleet", r.fleet}, {"night", r.night}, {"csv", r.csv},
 		{"stripe", r.stripe},
-		{"idle", r.idle}, {"wide", r.wide}, {"pages", r.pages}, {"tenfold", r.tenfold},
+		{"idle", r.idle}, {"wide", r.wide}, {"frequent", r.frequent},
+		{"pages", r.pages}, {"tenfold", r.tenfold},
 	} {
 		if regexp.MustCompile(*only).MatchString(g.name) {
 			g.run()

@@ -4,9 +4,8 @@ package cleanup
 
 import (
 	"context"
-	"time"
-
 	"github.com/nightjar-run/nightjar/internal/postgres"
+	"time"
 )
 
 type querySet struct{ db postgres.DB }

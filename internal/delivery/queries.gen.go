@@ -4,14 +4,12 @@ package delivery
 
 import (
 	"context"
-	"time"
-
 	"github.com/google/uuid"
-
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/schedule"
+	"time"
 )
 
 type querySet struct{ db postgres.DB }

@@ -4,10 +4,9 @@ package mailing
 
 import (
 	"context"
-	"time"
-
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/report"
+	"time"
 )
 
 type querySet struct{ db postgres.DB }

@@ -4,11 +4,10 @@ package monitor
 
 import (
 	"context"
-	"time"
-
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
+	"time"
 )
 
 type querySet struct{ db postgres.DB }

@@ -4,11 +4,9 @@ package outbox
 
 import (
 	"context"
-	"time"
-
 	"github.com/google/uuid"
-
 	"github.com/nightjar-run/nightjar/internal/postgres"
+	"time"
 )
 
 type querySet struct{ db postgres.DB }

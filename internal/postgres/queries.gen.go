@@ -4,9 +4,8 @@ package postgres
 
 import (
 	"context"
-	"time"
-
 	"github.com/google/uuid"
+	"time"
 )
 
 type querySet struct{ db DB }

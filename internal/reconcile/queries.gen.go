@@ -4,9 +4,8 @@ package reconcile
 
 import (
 	"context"
-	"time"
-
 	"github.com/nightjar-run/nightjar/internal/postgres"
+	"time"
 )
 
 type querySet struct{ db postgres.DB }

@@ -4,12 +4,10 @@ package run
 
 import (
 	"context"
-	"time"
-
 	"github.com/google/uuid"
-
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/schedule"
+	"time"
 )
 
 type querySet struct{ db postgres.DB }
