@@ -93,12 +93,13 @@ linters:
           ]
         mailing:
           list-mode: lax
-          files: ["**/internal/mailing/**", "!$test"]
+          files: ["**/internal/mailing/**", "**/internal/evidence/**", "!$test"]
           deny: *up
           allow: [
             *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
             *mail, *outbox, *broker, *report, *delivery, *run,
             &mailing github.com/nightjar-run/nightjar/internal/mailing,
+            &evidence github.com/nightjar-run/nightjar/internal/evidence,
           ]
         jobs:
           list-mode: lax
@@ -106,7 +107,7 @@ linters:
           deny: *up
           allow: [
             *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
-            *mail, *outbox, *broker, *report, *delivery, *run, *mailing,
+            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *evidence,
             &cleanup github.com/nightjar-run/nightjar/internal/cleanup,
             &reconcile github.com/nightjar-run/nightjar/internal/reconcile,
           ]
@@ -116,7 +117,7 @@ linters:
           deny: *up
           allow: [
             *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
-            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *cleanup, *reconcile,
+            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *evidence, *cleanup, *reconcile,
             &clock github.com/nightjar-run/nightjar/internal/clock,
             &monitor github.com/nightjar-run/nightjar/internal/monitor,
             &retention github.com/nightjar-run/nightjar/internal/retention,
@@ -127,7 +128,7 @@ linters:
           deny: *up
           allow: [
             *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
-            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *cleanup, *reconcile, *clock, *monitor,
+            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *evidence, *cleanup, *reconcile, *clock, *monitor,
             *retention,
             &httpserver github.com/nightjar-run/nightjar/internal/httpserver,
           ]
@@ -137,7 +138,7 @@ linters:
           deny: *up
           allow: [
             *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
-            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *cleanup, *reconcile, *clock, *monitor,
+            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *evidence, *cleanup, *reconcile, *clock, *monitor,
             *retention, *httpserver,
             &dashboard github.com/nightjar-run/nightjar/internal/dashboard,
             &pageapi github.com/nightjar-run/nightjar/internal/pageapi,
@@ -148,7 +149,7 @@ linters:
           deny: *up
           allow: [
             *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
-            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *cleanup, *reconcile, *clock, *monitor,
+            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *evidence, *cleanup, *reconcile, *clock, *monitor,
             *retention, *httpserver, *dashboard, *pageapi,
             &config github.com/nightjar-run/nightjar/internal/config,
           ]
@@ -158,7 +159,7 @@ linters:
           deny: *up
           allow: [
             *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
-            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *cleanup, *reconcile, *clock, *monitor,
+            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *evidence, *cleanup, *reconcile, *clock, *monitor,
             *retention, *httpserver, *dashboard, *pageapi, *config,
             &app github.com/nightjar-run/nightjar/internal/app,
           ]
@@ -168,7 +169,7 @@ linters:
           deny: *up
           allow: [
             *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
-            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *cleanup, *reconcile, *clock, *monitor,
+            *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *evidence, *cleanup, *reconcile, *clock, *monitor,
             *retention, *httpserver, *dashboard, *pageapi, *config, *app,
             &cli github.com/nightjar-run/nightjar/internal/cli,
             &demo github.com/nightjar-run/nightjar/internal/demo,

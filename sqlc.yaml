@@ -4,6 +4,7 @@ overrides:
     rename:
       nightjar_run: Run
       nightjar_page: Page
+      nightjar_source: source
     overrides:
       - {db_type: timestamptz, go_type: time.Time}
       - {db_type: timestamptz, nullable: true, go_type: {import: time, type: Time, pointer: true}}
@@ -89,7 +90,12 @@ sql:
         <<: *go
         out: internal/reconcile
         overrides:
-          - {column: nightjar.records.side, go_type: {type: side}}
+          - {column: nightjar.sources.side, go_type: {type: side}}
+          - {column: nightjar.sources.state, go_type: {type: sourceState}}
+          - {column: nightjar.unmatched.side, go_type: {type: side}}
+          - {column: nightjar.chunks.times, go_type: {type: instants}}
+          - {column: nightjar.chunks.hashes, go_type: {type: int32, slice: true}}
+          - {column: nightjar.unmatched.hash, go_type: int32}
   - <<: *package
     queries: internal/monitor/queries
     gen:

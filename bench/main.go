@@ -18,7 +18,7 @@ var (
 	rounds = flag.Int("rounds", 5, "rounds of each comparison")
 	only   = flag.String(
 		"only", "", "run the groups that match: send, distant, fleet, night, csv, stripe, pages, tenfold, idle, wide, "+
-			"frequent",
+			"frequent, lookback",
 	)
 	who    = flag.String("who", "", "run the contenders that match")
 	binDir = flag.String("bin", "../bin", "the folder with Nightjar's programs")
@@ -39,7 +39,7 @@ func main() {
 		run  func()
 	}{
 		{"send", r.send}, {"distant", r.distant}, {"fleet", r.fleet}, {"night", r.night}, {"csv", r.csv},
-		{"stripe", r.stripe},
+		{"lookback", r.lookback}, {"stripe", r.stripe},
 		{"idle", r.idle}, {"wide", r.wide}, {"frequent", r.frequent},
 		{"pages", r.pages}, {"tenfold", r.tenfold},
 	} {

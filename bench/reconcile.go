@@ -8,8 +8,6 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strconv"
 	"sync"
 	"time"
@@ -45,49 +43,6 @@ func (t *trial) configurePayments(accounts int, provider string) {
 }
 
 const matchedInAll = "SELECT sum((counts->>'matched')::bigint) FROM nightjar.runs"
-
-func (r *rig) csv() {
-	const records, floor = 1_000_000, "COPY + FULL JOIN"
-	path := filepath.Join(r.dir, "report.csv")
-	interleave([]string{nightjar, floor}, func(contender string) {
-		t := r.trial(r.payments(1, records), 0)
-		defer t.close()
-		conn := must(t.db.Acquire(ctx))
-		defer conn.Release()
-		if _, err := os.Stat(path); err != nil { // One record in a thousand differs.
-			file := must(os.Create(path))
-			must(conn.Conn().PgConn().CopyTo(ctx, file,
-				`COPY (SELECT 'txn_' || substr(md5(reference), 1, 24) AS balance_transaction_id,
-				date_trunc('second', paid_at AT TIME ZONE 'UTC') AS created_utc, currency,
-					round((amount + (reference LIKE '%000')::int) / 100.0, 2) AS gross,
-				0.30 AS fee, 'charge' AS reporting_category, reference AS source_id FROM payments
-					ORDER BY 1) TO STDOUT (FORMAT csv, HEADER)`))
-			check(file.Close())
-			check(os.Chtimes(path, yesterday, yesterday)) // It has long since arrived.
-		}
-		t.sql("SELECT count(*) FROM payments")
-		started := time.Now()
-		found := "SELECT count(*) FROM nightjar.open_differences"
-		if contender == nightjar {
-			t.configurePayments(1, fmt.Sprintf("{ type = 'csv', preset = 'stripe', path = %q }", path))
-			t.run(0, "reconcile", "payments")
-		} else {
-			file := must(os.Open(path))
-			defer file.Close()
-			t.sql(
-				"CREATE TABLE report (id text, at timestamp, currency text, gross numeric, fee numeric, kind text, " +
-					"reference text)",
-			)
-			must(conn.Conn().PgConn().CopyFrom(ctx, file, "COPY report FROM STDIN (FORMAT csv, HEADER)"))
-			t.sql(`SET work_mem = '160MB'; CREATE TABLE differences AS SELECT reference, gross, amount
-				FROM report r FULL JOIN payments p USING (reference)
-				WHERE (r.gross * 100, r.currency) IS DISTINCT FROM (p.amount, p.currency)`)
-			found = "SELECT count(*) FROM differences"
-		}
-		r.note("Reconcile 1M CSV records with 1M rows", contender, "s", time.Since(started).Seconds())
-		t.expect(found, records/1000)
-	})
-}
 
 func (r *rig) stripe() {
 	const records, allowed = 20_000, 25

@@ -156,7 +156,7 @@ func TestEvidenceIsPrunedLastAndOpenDifferencesNever(t *testing.T) {
 	w.write("in/acct_1/"+day(-1)+".csv", "id,ref,amount,currency,at\n1,ch_1,1,usd,\n2,ch_2,1,usd,\n")
 	w.run(0, "reconcile", "payments")
 	w.run(0, "nightjar", "differences", "resolve", "1", "--by", "finance", "--why", "known")
-	for _, c := range [][2]string{{"399 days", "1 2"}, {"401 days", "0 1"}} {
+	for _, c := range [][2]string{{"399 days", "2 2"}, {"401 days", "0 1"}} {
 		w.sql(
 			fmt.Sprintf(
 				"UPDATE nightjar.runs SET finished_at = now() - interval '%s'; "+

@@ -11,8 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"pgregory.net/rapid"
-
 	"github.com/nightjar-run/nightjar/internal/devstack"
 	"github.com/nightjar-run/nightjar/internal/reconcile/provider"
 )
@@ -235,108 +233,32 @@ func TestTheNodeExampleWorker(t *testing.T) {
 	w.contains(w.only("ops@example.com").text, "1 record matched", "2 records, gross 3.50, fees 0.05")
 }
 
-// entry is a record in the plain matcher.
-type entry struct {
-	kind, reference, currency string
-	amount                    int
-}
-
-// matchInMemory is the rule, written the obvious way. It returns the pairs, and the differences as "reference type".
-func matchInMemory(provider, internal []entry, nameDuplicates bool) (matched int, differences []string) {
-	order := func(a, b entry) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) }
-	internal = slices.SortedFunc(slices.Values(internal), order)
-	twins, alone := map[entry]bool{}, []entry{}
-	for _, p := range slices.SortedFunc(slices.Values(provider), order) {
-		if at := slices.Index(internal, p); at >= 0 {
-			internal = slices.Delete(internal, at, at+1)
-			twins[p] = nameDuplicates
-			matched = matched + 1
-		} else {
-			alone = append(alone, p)
-		}
-	}
-	oneSided := func(e entry, missing string) string {
-		return e.reference + " " + map[bool]string{true: "duplicate", false: missing}[twins[e]]
-	}
-	for _, p := range alone {
-		at := slices.IndexFunc(internal, func(i entry) bool { return i.kind == p.kind && i.reference == p.reference })
-		if at < 0 {
-			differences = append(differences, oneSided(p, "missing_internal"))
-			continue
-		}
-		differences = append(
-			differences,
-			p.reference+" "+map[bool]string{true: "amount", false: "currency"}[internal[at].currency == p.currency],
-		)
-		internal = slices.Delete(internal, at, at+1)
-	}
-	for _, i := range internal {
-		differences = append(differences, oneSided(i, "missing_provider"))
-	}
-	slices.Sort(differences)
-	return matched, differences
-}
-
-func TestMatchingAgreesWithAPlainMatcher(t *testing.T) {
-	const ledgers = 25
-	w := newWorld(t).payments(external + fmt.Sprintf(`accounts_query = "SELECT generate_series(0, %d)"`, ledgers))
+func TestPagesThatOverlapCountEachRecordOnceAndLaterNightsLookBack(t *testing.T) {
+	w := newWorld(t).payments(external)
 	c := client{w, w.serve()}
-	entries := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) entry {
-		return entry{
-			rapid.SampledFrom([]string{"charge", "refund"}).Draw(t, "kind"),
-			rapid.SampledFrom([]string{"a", "b", "c d"}).Draw(t, "reference"),
-			rapid.SampledFrom([]string{"USD", "EUR"}).Draw(t, "currency"), rapid.IntRange(1, 2).Draw(t, "amount"),
-		}
-	}), 4, 14)
-	for seed := range ledgers {
-		account := fmt.Sprint(seed)
-		start := midnight(day(-3))
-		var provider, internal []entry
-		var records []object
-		for night := range 2 {
-			at := start.AddDate(0, 0, night)
-			from := len(records)
-			for _, e := range entries.Example(4*seed + night) {
-				internal = append(internal, e)
-				w.pay(account, e.reference, e.kind, float64(e.amount), e.currency, at)
-			}
-			for _, e := range entries.Example(4*seed + night + 2) {
-				provider = append(provider, e)
-				records = append(
-					records,
-					object{
-						"id": fmt.Sprint(len(records)), "kind": e.kind, "reference": e.reference,
-						"currency": e.currency, "amount": e.amount, "occurred_at": at,
-					},
-				)
-			}
-			// Pages are cut anywhere, and start early enough to repeat records, even last night's.
-			c.putRun(201, fmt.Sprint(seed, "-", night), account, at, 24)
-			for page := 1; from < len(records); page++ {
-				cut := rapid.SliceOfN(rapid.IntRange(0, 5), 2, 2).Example(100*seed + page)
-				to := min(from+cut[0], len(records))
-				body := object{
-					"records":     records[max(0, from-cut[1]):to],
-					"next_cursor": map[bool]string{true: fmt.Sprint(page)}[to < len(records)],
-				}
-				l := c.claim(60)
-				for range 1 + cut[1]%2 {
-					c.result(200, l, body)
-				}
-				from = to
-			}
-			w.awaitSQL("(SELECT bool_and(finalized_at IS NOT NULL) FROM nightjar.runs)")
-
-			// A twin that was matched on an earlier night is not remembered, so only the first night names duplicates.
-			matched, differences := matchInMemory(provider, internal, night == 0)
-			w.expect(fmt.Sprintf(`SELECT reference || ' ' || CASE WHEN type <> 'duplicate' OR %t THEN type
-					WHEN side = 'provider' THEN 'missing_internal' ELSE 'missing_provider' END
-				FROM nightjar.open_differences WHERE account = '%s' ORDER BY 1`, night == 0, account),
-				strings.Join(differences, "; "))
-			w.expect(
-				"SELECT sum((counts->>'matched')::int) FROM nightjar.runs WHERE account = '"+account+"'",
-				fmt.Sprint(matched),
-			)
+	start := midnight(day(-3))
+	record := func(id string, amount int) object {
+		return object{
+			"id": id, "kind": "refund", "reference": id, "currency": "usd", "amount": amount, "occurred_at": start,
 		}
 	}
+	night := func(offset int, pages ...[]object) {
+		c.putRun(201, fmt.Sprint("night", offset), "acct_1", start.AddDate(0, 0, offset), 24)
+		for i, records := range pages {
+			cursor := map[bool]string{true: fmt.Sprint(i)}[i+1 < len(pages)]
+			c.result(200, c.claim(60), object{"records": records, "next_cursor": cursor})
+		}
+		w.awaitFinished()
+	}
+	w.pay("acct_1", "a", "refund", 100, "usd", start)
+	w.pay("acct_1", "b", "refund", 200, "usd", start)
+	night(0, []object{record("a", 100), record("b", 900)}, []object{record("b", 900), record("c", 300)})
+	equal(w, "differences", w.differences(), "b amount, c missing_internal")
+
+	w.pay("acct_1", "c", "refund", 300, "usd", start)
+	night(1, []object{record("a", 100), record("b", 200)})
+	equal(w, "differences", w.differences(), "")
+	w.expect("SELECT sum((counts->>'matched')::int) FROM nightjar.runs", "3")
+	proof := w.run(0, "nightjar", "evidence", "payments", "--from", day(-3), "--to", day(-2), "--csv").stdout.String()
+	w.contains(proof, ",provider,USD,refund,-6.00,", ",internal,USD,refund,-6.00,")
 }

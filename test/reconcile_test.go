@@ -47,7 +47,7 @@ func (w *world) differences(flags ...string) string {
 	for _, d := range decode[[]reconcile.Difference](
 		w, w.run(0, "nightjar", append([]string{"differences", "--json"}, flags...)...).stdout.String(),
 	) {
-		list = append(list, d.Reference+" "+d.Type)
+		list = append(list, d.Reference+" "+string(d.Type))
 	}
 	slices.Sort(list)
 	return strings.Join(list, ", ")
@@ -178,22 +178,26 @@ func TestOneFailingAccountHoldsUpNoOtherAndItsPageIsReplayed(t *testing.T) {
 	for _, account := range []string{"acct_1", "acct_2", "acct_3"} {
 		order := charge("ch_1", 100, "usd", midnight(date))
 		order.Source.Metadata = map[string]string{"order": "order-" + account}
-		stripe.Load(account, []fake.Transaction{order})
+		refund := charge("re_1", -40, "usd", midnight(date))
+		refund.Category = "refund"
+		refund.Source.Charge = order.Source
+		stripe.Load(account, []fake.Transaction{order, refund})
+		w.pay(account, "order-"+account, "refund", 40, "usd", midnight(date))
 		w.pay(account, "order-"+account, "charge", 100, "usd", midnight(date))
 	}
 	key := "payments:" + date + ":acct_2"
 	w.contains(w.run(3, "reconcile", "payments", "--date", date).output(), key+" is held", "HTTP 403")
 	digest := w.only("ops@example.com")
-	w.contains(digest.subject+digest.text, "1 unfinished", "3 accounts, 2 records matched", "  - acct_2")
+	w.contains(digest.subject+digest.text, "1 unfinished", "3 accounts, 4 records matched", "  - acct_2")
 
 	mended.Store(true)
 	before := stripe.Requests.Load()
 	w.run(0, "nightjar", "runs", "retry", key, "--page", w.text("SELECT id FROM nightjar.pages WHERE state = 'failed'"))
 	equal(w, "requests for the replay", stripe.Requests.Load()-before, 1)
-	w.expect("SELECT count(*) FROM nightjar.runs WHERE state = 'finished' AND counts->>'matched' = '1'", "3")
+	w.expect("SELECT count(*) FROM nightjar.runs WHERE state = 'finished' AND counts->>'matched' = '2'", "3")
 	digests := w.inbox()["ops@example.com"]
 	equal(w, "digests", len(digests), 2)
-	w.contains(digests[1].subject+digests[1].text, "update, no differences", "1 account, 1 record matched")
+	w.contains(digests[1].subject+digests[1].text, "update, no differences", "1 account, 2 records matched")
 }
 
 const plainCSV = `provider = { type = "csv", path = "in/{account}/{date}*.csv", columns = { id = "id", ` +
@@ -289,13 +293,13 @@ func TestUndatedRowsCountOnceByIdAndEachNightWithout(t *testing.T) {
 	for _, date := range []string{day(-3), day(-2)} {
 		w.write(
 			"in/acct_1/"+date+".csv",
-			"id,ref,kind,amount,currency\nt1,ch_1,charge,1,usd\nt2,,hold,5,usd\nt2,,release,5,usd\n,,fee,-2,usd\n"+
+			"id,ref,kind,amount,currency\nt1,ch_1,charge,1,usd\nt2,,other,5,usd\nt2,,payout,-5,usd\n,,fee,-2,usd\n"+
 				",,fee,-2,usd\n",
 		)
 	}
 	w.run(0, "reconcile", "payments", "--from", day(-3), "--to", day(-2))
 	w.expect(
-		"SELECT kind, sum(records) FROM nightjar.totals GROUP BY 1 ORDER BY 1", "charge 1; fee 4; hold 1; release 1",
+		"SELECT kind, sum(records) FROM nightjar.totals GROUP BY 1 ORDER BY 1", "charge 1; fee 4; other 1; payout 1",
 	)
 }
 
@@ -325,7 +329,7 @@ func TestAWrongMappingIsCaughtAndTheDigestWaitsForItsRepair(t *testing.T) {
 	w.pay("acct_1", "ch_1", "charge", 100, "usd", midnight(day(-1)))
 	w.contains(w.run(0, "nightjar", "doctor").output(), "warn  payments", "waiting for the file", "it next runs at")
 	w.write("in/acct_1/"+day(-1)+".csv", "id,ref,Type,amount,currency\nt1,ch_1,Payment,1.00,usd\n")
-	w.contains(w.run(3, "nightjar", "doctor").output(), "no row would be compared", "provider.kinds")
+	w.contains(w.run(3, "nightjar", "doctor").output(), `the kind "Payment" is not known`, "provider.kinds")
 	w.contains(w.run(3, "reconcile", "payments").output(), "provider.kinds")
 	w.contains(w.run(3, "nightjar", "runs", "resume", "payments").output(), "runs resume payments:"+day(-1)+":acct_1")
 

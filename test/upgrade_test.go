@@ -59,14 +59,58 @@ func TestAHeldRunIsCarriedOverWithItsPlan(t *testing.T) {
 	w.checkReport(3, w.only(owner(3)))
 }
 
+func TestStoredReconciliationsKeepTheirIdsAndGoOnMatching(t *testing.T) {
+	t.Parallel()
+	w := worldOn(t, sharedDB)
+	w.restore("testdata/schema-1.sql")
+	w.sql(w.testdata("reconciled-1.sql"))
+	w.sql("GRANT SELECT ON nightjar.records, nightjar.differences TO pg_monitor")
+	w.config(w.testdata("reconciled.toml"))
+	w.migrated()
+	const (
+		header      = "id,ref,amount,currency,at\n"
+		fine        = "t1,fine,12.50,EUR,2025-12-01 12:00\n"
+		records     = "SELECT id, reference, amount FROM nightjar.records WHERE side = 'provider' ORDER BY 1"
+		stored      = "t1 fine 12.50; t2 short 10.00; t3 twice 5.00; t4 midnight 3.00; t5 undated 1.00"
+		differences = `SELECT id, reference, type, amount, resolution FROM nightjar.differences
+			WHERE type IS NOT NULL AND cleared_at IS NULL ORDER BY id`
+		lasting = "102 cash missing_provider 4.00 paid in cash; 103 short amount 10.00 ; 104 twice duplicate 5.00 ; " +
+			"106 undated missing_internal 1.00 "
+	)
+	w.expect(records, stored)
+	w.expect(differences, lasting+"; 108 slow missing_provider 6.00 ")
+	w.expect(`SELECT bool_and(has_table_privilege('pg_monitor', 'nightjar.' || name, 'SELECT'))
+		FROM unnest(ARRAY['records', 'differences']) AS name`, "t")
+	w.contains(w.run(0, "nightjar", "differences").stdout.String(), "10.00 EUR  11.00 EUR")
+	w.contains(w.run(0, "nightjar", "runs", "show", "books:2025-12-01:shop").stdout.String(), "27.50")
+
+	// The held night repeats a record of a frozen day, and has the partner of another.
+	w.write("books-2025-12-03.csv", header+fine+"t6,slow,6,EUR,2025-12-03 12:00\n")
+	w.run(0, "nightjar", "runs", "retry", "books:2025-12-03:shop")
+	w.expect(differences, lasting)
+	period := []string{"evidence", "books", "--from", "2025-12-01", "--to", "2025-12-03"}
+	w.contains(w.run(3, "nightjar", period...).stdout.String(), "reconcile books --date 2025-12-02 --again")
+
+	w.write("books-2025-12-01.csv", header+fine+"t2,short,10,EUR,2025-12-01 12:00\nt3,twice,5,EUR,2025-12-01 12:00\n")
+	w.write("books-2025-12-02.csv", header+fine+"t4,midnight,3,EUR,2025-12-02 00:01\nt5,undated,1,EUR,\n")
+	for _, date := range []string{"2025-12-01", "2025-12-02"} {
+		w.run(0, "reconcile", "books", "--date", date, "--again")
+		w.expect(records, stored+"; t6 slow 6.00")
+		w.expect(differences, strings.Replace(lasting, "4.00", "-4.00", 1))
+	}
+	w.run(0, "nightjar", period...)
+}
+
+func (w *world) testdata(name string) string {
+	text, err := os.ReadFile(filepath.Join("testdata", name))
+	w.must(err)
+	return string(text)
+}
+
 // restore loads a dump and the config that goes with it.
 func (w *world) restore(path string) {
-	dump, err := os.ReadFile(path)
-	w.must(err)
-	w.must(w.pg.Exec(w.Context(), w.name, string(dump)))
-	config, err := os.ReadFile("testdata/stored-night.toml")
-	w.must(err)
-	w.config(string(config))
+	w.must(w.pg.Exec(w.Context(), w.name, w.testdata(filepath.Base(path))))
+	w.config(w.testdata("stored-night.toml"))
 }
 
 func TestMigrationsRunFromSeveralHostsAtOnce(t *testing.T) {

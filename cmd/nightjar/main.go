@@ -17,6 +17,7 @@ type flags struct {
 	Runs        cli.Runs        `cmd:"" help:"Look at runs and settle them."`
 	Deliveries  cli.Deliveries  `cmd:"" help:"Look at reports and settle them."`
 	Differences cli.Differences `cmd:"" help:"Look at payment differences and resolve them."`
+	Evidence    cli.Evidence    `cmd:"" help:"Show that a period's results are true, and exit 3 if it has a gap."`
 	Usage       cli.Usage       `cmd:"" help:"Show stored bytes per retention tier, and page latencies."`
 	Serve       cli.Serve       `cmd:"" help:"Serve the dashboard, metrics and the page API."`
 	Demo        demo.Command    `cmd:"" help:"Run a whole night on private servers."`

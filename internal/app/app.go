@@ -121,12 +121,24 @@ func (a *App) StartFor(ctx context.Context, job string) error {
 	return err
 }
 
-func (a *App) attach(ctx context.Context) error {
+// StartReading is Start for a command that writes nothing, so that a role which may only read can run it.
+func (a *App) StartReading(ctx context.Context) error {
+	if err := a.Load(); err != nil {
+		return err
+	}
+	return a.connectToSchema(ctx)
+}
+
+func (a *App) connectToSchema(ctx context.Context) error {
 	if err := a.Connect(ctx); err != nil {
 		return err
 	}
-	if err := postgres.CheckSchema(ctx, a.Pool); err != nil {
-		return postgres.Blame(postgres.URLSetting, err)
+	return postgres.Blame(postgres.URLSetting, postgres.CheckSchema(ctx, a.Pool))
+}
+
+func (a *App) attach(ctx context.Context) error {
+	if err := a.connectToSchema(ctx); err != nil {
+		return err
 	}
 	return run.In(a.Pool).RegisterJobs(ctx, run.Names(a.Config.Jobs))
 }

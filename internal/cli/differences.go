@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -28,7 +29,11 @@ type Differences struct {
 type differencesList struct {
 	Job     string        `help:"Only this job's."`
 	Account string        `help:"Only this provider account's."`
-	Date    schedule.Date `help:"Only this date's." placeholder:"YYYY-MM-DD"`
+	Date    schedule.Date `help:"Only this date's." placeholder:"YYYY-MM-DD" xor:"from,to"`
+	From    schedule.Date `help:"Only from this date on." placeholder:"YYYY-MM-DD" xor:"from"`
+	To      schedule.Date `help:"Only up to this date." placeholder:"YYYY-MM-DD" xor:"to"`
+
+	Type reconcile.Type `help:"Only missing_internal, missing_provider, duplicate, amount or currency."`
 
 	Status reconcile.Status `default:"open" enum:"open,waiting,resolved" help:"open, waiting (in grace) or resolved."`
 	CSV    bool             `help:"Print CSV that is safe to open in a spreadsheet." xor:"format"`
@@ -36,10 +41,16 @@ type differencesList struct {
 }
 
 func (c *differencesList) Run(ctx context.Context, a *app.App) (err error) {
+	filter := reconcile.Filter{
+		Status: c.Status, Job: c.Job, Account: c.Account, Type: c.Type,
+		From: cmp.Or(c.Date, c.From), To: cmp.Or(c.Date, c.To),
+	}
+	if filter.To != "" && filter.From > filter.To {
+		return failure.InArgument("--from", "must not be after --to")
+	}
 	if err := a.StartFor(ctx, c.Job); err != nil {
 		return err
 	}
-	filter := reconcile.Filter{Status: c.Status, Job: c.Job, Account: c.Account, Date: c.Date}
 	all := reconcile.Differences(ctx, a.Pool, filter)
 	if c.CSV {
 		return reconcile.WriteCSV(os.Stdout, all)
@@ -71,14 +82,14 @@ func (c *differencesList) Run(ctx context.Context, a *app.App) (err error) {
 			s.row("ID", "TYPE", "ACCOUNT", "DATE", "KIND", "REFERENCE", "PROVIDER", "INTERNAL", "")
 		}
 		for _, d := range shown {
-			s.row(d.ID, d.Type, d.Account, d.Date, d.Kind, d.Reference, d.ProviderAmount+" "+d.ProviderCurrency,
-				d.InternalAmount+" "+d.InternalCurrency, strings.TrimPrefix(d.ResolvedBy+": "+d.Resolution, ": "))
+			s.row(d.ID, d.Type, d.Account, d.Date, d.Kind, d.Reference, d.Provider(), d.Internal(),
+				strings.TrimPrefix(d.ResolvedBy+": "+d.Resolution, ": "))
 		}
 		if len(shown) == shownDifferences {
 			s.line("There may be more; --csv and --json print all.")
 		}
 		if waiting {
-			s.line("Some records are still within their grace; --status waiting lists them.")
+			s.line("Some records are still waiting for a partner; --status waiting lists them.")
 		}
 	})
 }

@@ -35,13 +35,22 @@ func show[Data any](f Format, data Data, text func(*screen)) error {
 // screen lines up rows that follow one another.
 type screen struct{ out *tabwriter.Writer }
 
-// row writes cells. They may hold users' text, so none can move the cursor or start a line.
+// row writes values as cells.
 func (s *screen) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		texts[i] = mail.OneLine(fmt.Sprint(cell), 1000)
+		texts[i] = fmt.Sprint(cell)
 	}
-	fmt.Fprintln(s.out, strings.Join(texts, "\t"))
+	s.texts(texts)
+}
+
+// texts writes a row of cells. They may hold users' text, so none can move the cursor or start a line.
+func (s *screen) texts(cells []string) {
+	safe := make([]string, len(cells))
+	for i, cell := range cells {
+		safe[i] = mail.OneLine(cell, 1000)
+	}
+	fmt.Fprintln(s.out, strings.Join(safe, "\t"))
 }
 
 func (s *screen) line(format string, args ...any) { fmt.Fprintf(s.out, format+"\n", args...) }

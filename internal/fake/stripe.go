@@ -30,6 +30,8 @@ type Source struct {
 	Currency      string            `json:"currency"`
 	PaymentIntent *string           `json:"payment_intent"`
 	Metadata      map[string]string `json:"metadata"`
+	// Charge is that of a refund or a dispute. It is given only if the request expands it.
+	Charge *Source `json:"charge,omitempty"`
 }
 
 // StripeKey is the only key that the fake takes.
@@ -83,6 +85,9 @@ func (s *Stripe) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Path != "/v1/balance_transactions" || query.Get("expand[]") != "data.source" || limit > 100 {
 		status = http.StatusBadRequest
 	}
+	if r.Header.Get("Stripe-Version") == "" {
+		status = http.StatusBadRequest
+	}
 	if r.Header.Get("Authorization") != "Bearer "+StripeKey {
 		status = http.StatusUnauthorized
 	}
@@ -99,8 +104,16 @@ func (s *Stripe) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	s.mu.Unlock()
 	end := max(start, sort.Search(len(all), func(i int) bool { return all[i].Created < from }))
+	page := append([]Transaction{}, all[start:min(end, start+limit)]...)
+	for i, t := range page {
+		if t.Source != nil && !slices.Contains(query["expand[]"], "data.source.charge") {
+			unexpanded := *t.Source
+			unexpanded.Charge = nil
+			page[i].Source = &unexpanded
+		}
+	}
 	_ = json.NewEncoder(w).Encode(struct {
 		Data    []Transaction `json:"data"`
 		HasMore bool          `json:"has_more"`
-	}{append([]Transaction{}, all[start:min(end, start+limit)]...), end > start+limit})
+	}{page, end > start+limit})
 }

@@ -39,6 +39,7 @@ type Mail[Terms any] struct {
 }
 
 // Owe notes that a run's results are to go into the mail of the named period, which is not looked at before it ends.
+// Noting it again replaces the terms.
 func (m Mail[Terms]) Owe(ctx context.Context, tx pgx.Tx, r run.Run, period string, ends time.Time, terms Terms) error {
 	stored, err := postgres.PortableJSON(terms)
 	if err != nil {

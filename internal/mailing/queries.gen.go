@@ -51,7 +51,7 @@ func (q *querySet) entries(ctx context.Context, arg entriesParams) ([]entriesRow
 const owe = `-- name: owe :exec
 INSERT INTO nightjar.unmailed (run_id, kind, period, job, ends_at, terms)
 VALUES ($1, $2, $3, $4, $5, ($6::text)::json)
-ON CONFLICT (run_id, kind) DO NOTHING
+ON CONFLICT (run_id, kind) DO UPDATE SET terms = excluded.terms
 `
 
 type oweParams struct {

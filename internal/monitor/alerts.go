@@ -114,8 +114,11 @@ func (n AlertName) concernsRuns() bool {
 }
 
 func missing(s *Status, j JobStatus) *Alert {
-	if j.Missing.IsZero() || j.Paused {
+	if j.Paused {
 		return nil
+	}
+	if j.Missing.IsZero() {
+		return inputMissing(j)
 	}
 	if j.Error != "" && !j.failedAt.Before(j.Missing) {
 		return &Alert{
@@ -133,6 +136,20 @@ func missing(s *Status, j JobStatus) *Alert {
 		),
 		Action: fmt.Sprintf("run `%s %s`, then find out why `clock` did not", j.Kind.Name, j.Name),
 	}
+}
+
+// inputMissing fires if the job's runs go on and what they read has stopped coming.
+func inputMissing(j JobStatus) *Alert {
+	j.Runs = slices.DeleteFunc(slices.Clone(j.Runs), func(r RunStatus) bool { return r.FinalizedAt == nil })
+	return firstOf(j.LatestRuns(), func(r RunStatus) *Alert {
+		if r.Summary.Missing == "" {
+			return nil
+		}
+		return &Alert{
+			Name: RunMissing, Summary: j.Name + ": " + r.Summary.Missing,
+			Action: "find out why they have stopped; this clears when a run reads the next one",
+		}
+	})
 }
 
 // firstOf returns the alert of the oldest run that has one, and says how many more do.

@@ -19,7 +19,7 @@ var owned = map[string][]string{
 	"mailing":   {"unmailed"},
 	"run":       {"jobs", "runs", "pages"},
 	"cleanup":   {"recipients", "page_results"},
-	"reconcile": {"records", "totals", "differences", "open_differences"},
+	"reconcile": {"sources", "chunks", "totals", "unmatched", "records", "differences", "open_differences"},
 	"monitor":   {"notices"},
 }
 

@@ -22,6 +22,7 @@ type Bound struct {
 	accounts []string
 	// timed says that the internal query has the optional column occurred_at.
 	timed bool
+	fresh freshSources
 }
 
 // Bind checks the job against the database and the environment, and reads its accounts.
@@ -33,6 +34,11 @@ func (j *Job) bindTo(ctx context.Context, pool *postgres.Pool) (*Bound, error) {
 	if err := j.provider.CheckEnvironment(); err != nil {
 		return nil, err
 	}
+	return j.bindSQL(ctx, pool)
+}
+
+// bindSQL is enough for work that sends the provider no request.
+func (j *Job) bindSQL(ctx context.Context, pool *postgres.Pool) (*Bound, error) {
 	accounts, err := j.readAccounts(ctx, pool)
 	b := &Bound{Job: j, pool: pool, accounts: accounts}
 	if err != nil || j.Internal.Empty() {
@@ -42,7 +48,7 @@ func (j *Job) bindTo(ctx context.Context, pool *postgres.Pool) (*Bound, error) {
 }
 
 func (b *Bound) checkInternal(ctx context.Context, tx pgx.Tx) error {
-	query, args := b.internalQuery(run.Run{Account: b.accounts[0], WindowStart: time.Now(), WindowEnd: time.Now()})
+	query, args := b.ledgerQuery(day{account: b.accounts[0], start: time.Now(), end: time.Now()})
 	columns, err := postgres.Columns(ctx, tx, query, args...)
 	if err != nil {
 		return postgres.BlameUnrun(b.spec.Setting("internal"), err)
@@ -94,7 +100,11 @@ func (j *Job) Check(ctx context.Context, pool *postgres.Pool, checkup run.Checku
 	r.Key = j.spec.Key(schedule.Occurrence{Date: r.Date}, r.Account)
 	r.WindowStart, r.WindowEnd = j.Zone.Day(r.Date)
 	if !j.Internal.Empty() {
-		if err := b.scanInternal(ctx, pool, r, func(provider.Record) error { return nil }); err != nil {
+		err := postgres.Tx(ctx, pool, j.spec.ReadLimits(), func(snapshot pgx.Tx) error {
+			_, err := b.scanLedger(ctx, snapshot, dayOf(r), func(provider.Record) error { return nil })
+			return err
+		})
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -1,8 +1,9 @@
 // Package reconcile compares the application's payments with a provider's records, one account and day at a time.
 //
-// Pages stage both sides, and the finalizer matches them exactly: by kind and reference, then currency and amount.
-// A provider record that is read twice counts once. A record with no partner stays in the differences table, where a
-// later run can still clear it. References and amounts never reach a log.
+// Both sides' records are kept, each with its source: a file, a provider's window or a day of the ledger. Pages stage
+// the sources that are new or have changed. The finalizer swaps them in, and in the same transaction makes the totals
+// and the differences what a fresh reading of all stored records would give, whatever the order in which they came.
+// Matching is exact. References and amounts never reach a log.
 package reconcile
 
 import (
@@ -29,12 +30,15 @@ type Config struct {
 	Internal      postgres.Fragment `toml:"internal"`
 	Amounts       money.Units       `toml:"amounts"`
 	Grace         schedule.Duration `toml:"grace"`
+	Lookback      schedule.Duration `toml:"lookback"`
 	Provider      provider.Config   `toml:"provider"`
 }
 
 // DefaultConfig returns the settings that a job may leave out.
 func DefaultConfig() *Config {
-	return &Config{Settings: run.DefaultSettings(), Grace: schedule.For(48 * time.Hour)}
+	return &Config{
+		Settings: run.DefaultSettings(), Grace: schedule.For(48 * time.Hour), Lookback: schedule.For(7 * schedule.Day),
+	}
 }
 
 // Job is a checked reconcile job.
@@ -43,6 +47,8 @@ type Job struct {
 	spec     run.Spec
 	mail     *delivery.Config
 	provider provider.Provider
+	// folder is the provider too, if that reads files.
+	folder *provider.Folder
 }
 
 // NewJob checks a job's settings, as far as that can be done without the database. The mail settings may be nil. A
@@ -65,6 +71,7 @@ func NewJob(name string, c Config, mail *delivery.Config, dir string) (j *Job, e
 	if err != nil {
 		return nil, err
 	}
+	j.folder, _ = j.provider.(*provider.Folder)
 	j.spec.Workers = j.provider.Traits().Workers
 	j.spec.Replans = j.provider.Traits().Replaceable
 	return j, j.validate()

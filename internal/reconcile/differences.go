@@ -1,8 +1,10 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"encoding/csv"
+	"fmt"
 	"io"
 	"iter"
 	"slices"
@@ -12,17 +14,43 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/nightjar-run/nightjar/internal/evidence"
 	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile/money"
-	"github.com/nightjar-run/nightjar/internal/run"
+	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
-// Difference is a record that has no exact partner. Amounts are in major units, and blank for a side with no record.
+// Type is what is wrong in a difference.
+type Type string
+
+// The types.
+const (
+	MissingInternal Type = "missing_internal"
+	MissingProvider Type = "missing_provider"
+	Duplicate       Type = "duplicate"
+	Amount          Type = "amount"
+	Currency        Type = "currency"
+)
+
+// UnmarshalText accepts only the types.
+func (t *Type) UnmarshalText(text []byte) error {
+	*t = Type(text)
+	if !slices.Contains([]Type{MissingInternal, MissingProvider, Duplicate, Amount, Currency}, *t) {
+		return fmt.Errorf("%q is none of missing_internal, missing_provider, duplicate, amount and currency", text)
+	}
+	return nil
+}
+
+func (t Type) isTwoSided() bool { return t == Amount || t == Currency }
+
+// Difference is what is left of some records after matching. Amounts are sums in major units, and blank for a side
+// with no record.
 type Difference struct {
 	ID               int64         `json:"id"`
-	Type             string        `json:"type"`
+	Type             Type          `json:"type"`
 	Job              string        `json:"job"`
 	Account          string        `json:"account"`
 	Date             schedule.Date `json:"date"`
@@ -44,7 +72,7 @@ type Status string
 // The statuses.
 const (
 	Open     Status = "open"
-	Waiting  Status = "waiting" // Within its grace.
+	Waiting  Status = "waiting" // Within its grace, or its other side is still to be read.
 	Resolved Status = "resolved"
 )
 
@@ -52,30 +80,25 @@ const (
 type Filter struct {
 	Status       Status
 	Job, Account string
-	Date         schedule.Date
+	Type         Type
+	From, To     schedule.Date
 }
 
 // Differences yields the matching differences, oldest first, reading a few at a time.
-func Differences(ctx context.Context, db postgres.DB, f Filter) iter.Seq2[Difference, error] {
+func Differences(ctx context.Context, pool *postgres.Pool, f Filter) iter.Seq2[Difference, error] {
 	return func(yield func(Difference, error) bool) {
-		next := differenceListParams{Status: string(f.Status), Job: f.Job, Account: f.Account, Most: 200}
-		next.AnyRun = f.Date == ""
-		if f.Date != "" {
-			var err error
-			next.Runs, err = run.In(db).IDsOnDate(ctx, f.Date)
-			if err != nil {
-				yield(Difference{}, err)
-				return
-			}
+		next := differenceListParams{
+			Status: string(f.Status), Job: f.Job, Account: f.Account, Type: string(f.Type),
+			First: string(cmp.Or(f.From, firstDate)), Last: string(cmp.Or(f.To, lastDate)), Most: 200,
 		}
 		for {
-			batch, err := listDifferences(ctx, db, next)
+			batch, err := listDifferences(ctx, pool, next)
 			if err != nil {
 				yield(Difference{}, failure.While("listing the differences", err))
 				return
 			}
-			for _, d := range batch {
-				if !yield(d, nil) {
+			for _, row := range batch {
+				if !yield(row.difference(), nil) {
 					return
 				}
 			}
@@ -88,57 +111,81 @@ func Differences(ctx context.Context, db postgres.DB, f Filter) iter.Seq2[Differ
 	}
 }
 
-func listDifferences(ctx context.Context, db postgres.DB, which differenceListParams) ([]Difference, error) {
-	rows, err := queries(db).differenceList(ctx, which)
-	if err != nil {
-		return nil, err
-	}
-	runs := make([]int64, len(rows))
-	for i, row := range rows {
-		runs[i] = row.RunID
-	}
-	dates, err := run.In(db).Dates(ctx, slices.Compact(runs))
-	batch := make([]Difference, len(rows))
-	for i, row := range rows {
-		batch[i] = row.difference(dates[row.RunID])
-	}
-	return batch, err
+func listDifferences(
+	ctx context.Context, pool *postgres.Pool, which differenceListParams,
+) (rows []differenceListRow, err error) {
+	err = postgres.Tx(ctx, pool, postgres.Limits{ReadOnly: true, Silence: 10 * time.Second}, func(tx pgx.Tx) error {
+		// Until fresh rows are analysed, the planner would sort all of them for each batch.
+		if _, err := tx.Exec(ctx, "SET LOCAL enable_sort = off"); err != nil {
+			return err
+		}
+		rows, err = queries(tx).differenceList(ctx, which)
+		return err
+	})
+	return rows, err
 }
 
-func (row differenceListRow) difference(date schedule.Date) Difference {
+func (row differenceListRow) difference() Difference {
 	d := Difference{
-		ID: row.ID, Type: row.Type, Job: row.Job, Account: row.Account, Date: date,
-		Kind: row.Kind, Reference: row.Reference,
-		OccurredAt: row.OccurredAt.UTC(), ResolvedAt: row.ResolvedAt, ResolvedBy: row.ResolvedBy,
-		Resolution: row.Resolution,
+		ID: row.ID, Type: Type(row.Type), Job: row.Job, Account: row.Account, Date: row.Date,
+		Kind: row.Kind, Reference: row.Reference, OccurredAt: row.OccurredAt.UTC(),
+		ResolvedAt: row.ResolvedAt, ResolvedBy: row.ResolvedBy, Resolution: row.Resolution,
 	}
-	written := func(amount int64, code string) (string, string) {
-		return money.Format(strconv.FormatInt(amount, 10), code), code
+	if row.Side == providerSide {
+		d.ProviderAmount = money.Amount(row.ProviderSum).In(money.Currency(row.Currency))
+		d.ProviderCurrency = row.Currency
 	}
-	switch side(row.Side) {
-	case providerSide:
-		d.ProviderAmount, d.ProviderCurrency = written(row.Amount, row.Currency)
-	case internalSide:
-		d.InternalAmount, d.InternalCurrency = written(row.Amount, row.Currency)
-	}
-	if row.PartnerAmount != nil {
-		d.InternalAmount, d.InternalCurrency = written(*row.PartnerAmount, *row.PartnerCurrency)
+	if row.InternalCurrency != "" {
+		d.InternalAmount = money.Amount(row.InternalSum).In(money.Currency(row.InternalCurrency))
+		d.InternalCurrency = row.InternalCurrency
 	}
 	return d
+}
+
+// brief returns what a mail says of a difference.
+func (d Difference) brief() report.Difference {
+	return report.Difference{
+		ID: d.ID, Type: string(d.Type), Date: d.Date, Kind: d.Kind, Reference: mail.OneLine(d.Reference, 100),
+		Provider: d.Provider(), Internal: d.Internal(),
+	}
+}
+
+// Provider writes the provider's side with its currency, or nothing if it has no record.
+func (d Difference) Provider() string {
+	return strings.TrimSpace(d.ProviderAmount + " " + d.ProviderCurrency)
+}
+
+// Internal writes the ledger's side in the same way.
+func (d Difference) Internal() string {
+	return strings.TrimSpace(d.InternalAmount + " " + d.InternalCurrency)
 }
 
 // Resolve closes all of the differences or none, noting who did and why.
 func Resolve(ctx context.Context, pool *postgres.Pool, ids []int64, who, why string) error {
 	return postgres.Tx(ctx, pool, postgres.Limits{Silence: 10 * time.Second}, func(tx pgx.Tx) error {
-		resolved, err := queries(tx).differenceResolve(ctx, differenceResolveParams{Ids: ids, Who: who, Why: why})
-		for _, id := range ids {
-			if err == nil && !slices.Contains(resolved, id) {
-				return failure.Usage.Errorf(
-					"%d is not an unresolved difference, so none was resolved; `nightjar differences` lists them", id,
-				)
+		accounts, err := queries(tx).differenceAccounts(ctx, ids)
+		if err != nil {
+			return err
+		}
+		resolved := map[int64]bool{}
+		for _, a := range accounts {
+			if err := lockAccount(ctx, tx, a.Job, a.Account); err != nil {
+				return err
+			}
+			rows, err := queries(tx).differenceResolve(ctx,
+				differenceResolveParams{Job: a.Job, Account: a.Account, Ids: ids, Who: who, Why: why})
+			if err != nil {
+				return err
+			}
+			for _, id := range rows {
+				resolved[id] = true
 			}
 		}
-		return err
+		if at := slices.IndexFunc(ids, func(id int64) bool { return !resolved[id] }); at >= 0 {
+			return failure.Usage.Errorf(
+				"%d is not an unresolved difference, so none was resolved; `nightjar differences` lists them", ids[at])
+		}
+		return nil
 	})
 }
 
@@ -154,19 +201,11 @@ func WriteCSV(w io.Writer, differences iter.Seq2[Difference, error]) error {
 			return err
 		}
 		_ = out.Write([]string{
-			strconv.FormatInt(d.ID, 10), d.Type, d.Job, d.Account, string(d.Date), d.Kind, inert(d.Reference),
-			d.ProviderAmount,
-			d.ProviderCurrency, d.InternalAmount, d.InternalCurrency, d.OccurredAt.Format(time.RFC3339),
-			inert(d.ResolvedBy), inert(d.Resolution),
+			strconv.FormatInt(d.ID, 10), string(d.Type), d.Job, d.Account, string(d.Date), d.Kind,
+			evidence.Inert(d.Reference), d.ProviderAmount, d.ProviderCurrency, d.InternalAmount, d.InternalCurrency,
+			d.OccurredAt.Format(time.RFC3339), evidence.Inert(d.ResolvedBy), evidence.Inert(d.Resolution),
 		})
 	}
 	out.Flush()
 	return out.Error()
-}
-
-func inert(text string) string {
-	if strings.IndexAny(strings.TrimLeft(text, " \n"), "=+-@\t\r＝＋－＠") == 0 {
-		return "'" + text
-	}
-	return text
 }

@@ -11,39 +11,54 @@ import (
 	"github.com/nightjar-run/nightjar/internal/delivery"
 	"github.com/nightjar-run/nightjar/internal/mailing"
 	"github.com/nightjar-run/nightjar/internal/postgres"
-	"github.com/nightjar-run/nightjar/internal/reconcile/money"
 	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/run"
+	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
-// period is the runs of one date that operators have not heard of. A digest needs no stored terms.
-type period = mailing.Period[struct{}]
+// largestInDigest is how many differences a digest names.
+const largestInDigest = 10
+
+// news is what a run has for its digest beyond its counts.
+type news struct {
+	// Changed has the earlier dates on which the run has changed either side, in order.
+	Changed []schedule.Date `json:"changed,omitempty"`
+}
+
+func (n *news) add(date schedule.Date) {
+	if at, found := slices.BinarySearch(n.Changed, date); !found {
+		n.Changed = slices.Insert(n.Changed, at, date)
+	}
+}
+
+// period is the runs of one date that operators have not heard of.
+type period = mailing.Period[news]
 
 func (j *Job) hasOperators() bool { return j.mail != nil && len(j.mail.Operators) > 0 }
 
-func (b *Bound) digests() mailing.Mail[struct{}] {
-	return mailing.Mail[struct{}]{Kind: report.KindDigest, Job: b.spec.Name, Over: b.isOver, Write: b.writeDigest}
+func (b *Bound) digests() mailing.Mail[news] {
+	return mailing.Mail[news]{Kind: report.KindDigest, Job: b.spec.Name, Over: b.isOver, Write: b.writeDigest}
 }
 
 func periodOf(r run.Run) string { return r.Job + " " + string(r.Date) }
 
-func (b *Bound) oweDigest(ctx context.Context, tx pgx.Tx, r run.Run) error {
+func (b *Bound) oweDigest(ctx context.Context, tx pgx.Tx, r run.Run, n news) error {
 	if !b.hasOperators() {
 		return nil
 	}
-	return b.digests().Owe(ctx, tx, r, periodOf(r), r.OpenedAt, struct{}{})
+	return b.digests().Owe(ctx, tx, r, periodOf(r), r.OpenedAt, n)
 }
 
 // digestIfLast is the finalizer's way to the digest. It reads the whole date only if this may be its last run, so that
 // a date of many accounts is read once.
-func (b *Bound) digestIfLast(ctx context.Context, tx pgx.Tx, r run.Run) error {
+func (b *Bound) digestIfLast(ctx context.Context, tx pgx.Tx, r run.Run, n news) error {
 	if !b.hasOperators() {
 		return nil
 	}
 	if err := b.digests().Lock(ctx, tx, periodOf(r)); err != nil {
 		return err
 	}
-	if err := b.oweDigest(ctx, tx, r); err != nil { // A digest may have gone out while the run was unfinished.
+	if err := b.oweDigest(ctx, tx, r, n); err != nil { // A digest may have gone out while the run was unfinished.
 		return err
 	}
 	open, err := run.In(tx).AnyOpenFrom(ctx, r.Job, r.Date)
@@ -97,7 +112,7 @@ func (b *Bound) isOver(ctx context.Context, db postgres.DB, p period) (bool, err
 	if err != nil || !waiting {
 		return true, err
 	}
-	start := slices.MinFunc(p, func(a, b mailing.Entry[struct{}]) int { return a.OwedAt.Compare(b.OwedAt) }).OwedAt
+	start := slices.MinFunc(p, func(a, b mailing.Entry[news]) int { return a.OwedAt.Compare(b.OwedAt) }).OwedAt
 	for _, e := range p {
 		start = slices.MaxFunc([]time.Time{start, e.ScheduledAt, e.OpenedAt}, time.Time.Compare)
 	}
@@ -136,20 +151,11 @@ func (b *Bound) writeDigest(ctx context.Context, tx pgx.Tx, p period) (err error
 	if err := b.addRuns(ctx, tx, d, p); err != nil {
 		return err
 	}
-	counts, err := queries(tx).differenceCounts(ctx, b.spec.Name)
-	if err != nil {
+	if err := b.addDifferences(ctx, tx, d); err != nil {
 		return err
 	}
-	for _, c := range counts {
-		if c.Type == "" {
-			d.Waiting = c.Records
-			continue
-		}
-		d.Open += c.Records
-		d.ByType = append(d.ByType, report.Figure{Name: c.Type, Count: c.Records})
-	}
 	// The digest counts among the reports of the run that was finalized last.
-	last := slices.MaxFunc(p, func(a, b mailing.Entry[struct{}]) int {
+	last := slices.MaxFunc(p, func(a, b mailing.Entry[news]) int {
 		return cmp.Or(a.FinalizedAt, new(time.Time)).Compare(*cmp.Or(b.FinalizedAt, new(time.Time)))
 	})
 	data := report.Data{Job: b.spec.Name, Date: date, Digest: d}
@@ -173,25 +179,44 @@ func (b *Bound) addRuns(ctx context.Context, tx pgx.Tx, d *report.Digest, p peri
 	current := slices.DeleteFunc(p.Runs(), func(r run.Run) bool { return r.Replaced || r.Unfinalized() })
 	for _, r := range current {
 		d.Matched += r.Counts[run.Matched]
+		d.LeftOut += r.Counts[countLeftOut]
+		if missing := (Kind{}).Summarize(r).Missing; missing != "" {
+			d.Missing = append(d.Missing, missing)
+		}
 		accounts = append(accounts, r.Account)
 	}
 	slices.Sort(accounts)
 	d.Accounts = int64(len(slices.Compact(accounts)))
-	d.Totals, err = Totals(ctx, tx, run.IDs(current)...)
+	var all news
+	for _, e := range p {
+		for _, date := range e.Terms.Changed {
+			all.add(date)
+		}
+	}
+	d.Changed = all.Changed
+	d.Totals, err = totalsOfRuns(ctx, tx, b.spec.Name, current)
 	return err
 }
 
-// Totals sums every provider record of the runs, by currency and kind.
-func Totals(ctx context.Context, db postgres.DB, runs ...int64) ([]report.Total, error) {
-	rows, err := queries(db).totalsOf(ctx, runs)
-	totals := make([]report.Total, len(rows))
-	for i, t := range rows {
-		totals[i] = report.Total{
-			Currency: t.Currency, Kind: t.Kind, Records: t.Records,
-			Gross: money.Format(t.Gross, t.Currency),
-			Fees:  money.Format(t.Fees, t.Currency),
-			Net:   money.Format(t.Net, t.Currency),
-		}
+// addDifferences gives the digest the job's differences, of any date.
+func (b *Bound) addDifferences(ctx context.Context, tx pgx.Tx, d *report.Digest) error {
+	counts, err := queries(tx).differenceCounts(ctx, b.spec.Name)
+	if err != nil {
+		return err
 	}
-	return totals, err
+	for _, c := range counts {
+		if c.Type == "" {
+			d.Waiting = c.Records
+			continue
+		}
+		d.Open += c.Records
+		d.ByType = append(d.ByType, report.Figure{Name: c.Type, Count: c.Records})
+	}
+	never := time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+	largest, err := queries(tx).differencesLargest(ctx,
+		differencesLargestParams{Job: b.spec.Name, Finish: never, Most: largestInDigest})
+	for _, row := range largest {
+		d.Largest = append(d.Largest, differenceListRow(row).difference().brief())
+	}
+	return err
 }

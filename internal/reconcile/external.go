@@ -40,7 +40,7 @@ func (j *Job) Submit(ctx context.Context, task *run.Task, s *provider.Submission
 		})
 	}
 	if s.NextCursor == "" {
-		page.Next = append(page.Next, run.NewPage{Kind: internalPage, Stage: run.Working})
+		page.Next = append(page.Next, ledgerPages()...)
 	}
 	return j.storePage(ctx, task, page)
 }
@@ -60,8 +60,9 @@ func storeCounts(ctx context.Context, tx pgx.Tx, task *run.Task, s *provider.Sub
 		if counter == run.Matched {
 			continue
 		}
-		err := queries(tx).differenceInsertCounted(ctx, differenceInsertCountedParams{
-			RunID: task.Run.ID, Job: task.Run.Job, Account: task.Run.Account, OccurredAt: task.Run.WindowStart,
+		err := queries(tx).countedInsert(ctx, countedInsertParams{
+			RunID: task.Run.ID, Job: task.Run.Job, Account: task.Run.Account,
+			Date: task.Run.Date, OccurredAt: task.Run.WindowStart,
 			Type: string(counter), Reference: fmt.Sprintf("%d counted by the worker on page %d", *n, task.ID),
 		})
 		if err != nil {

@@ -26,7 +26,14 @@ func (Kind) Summarize(r run.Run) run.Summary {
 		Account string `json:"account"`
 		Matched int64  `json:"matched"`
 	}{r.Account, r.Counts[run.Matched]})
-	return run.Summary{Result: fmt.Sprint(r.Counts[run.Matched], " matched"), Fields: fields}
+	summary := run.Summary{Result: fmt.Sprint(r.Counts[run.Matched], " matched"), Fields: fields}
+	if rows := r.Counts[countLeftOut]; rows > 0 {
+		summary.Detail = report.Count(rows, "row") + " of the files left out"
+	}
+	if days := r.Counts[countSilence]; days > 0 {
+		summary.Missing = fmt.Sprintf("no new file has come for %s in %s", r.Account, report.Count(days, "day"))
+	}
+	return summary
 }
 
 // SummarizeDate gives the records that were matched on one date, over all accounts.

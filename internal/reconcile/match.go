@@ -1,71 +1,133 @@
 package reconcile
 
 import (
-	"context"
-	_ "embed"
-	"fmt"
+	"maps"
+	"slices"
+	"time"
 
-	"github.com/jackc/pgx/v5"
-
-	"github.com/nightjar-run/nightjar/internal/failure"
-	"github.com/nightjar-run/nightjar/internal/postgres"
-	"github.com/nightjar-run/nightjar/internal/run"
+	"github.com/nightjar-run/nightjar/internal/reconcile/money"
+	"github.com/nightjar-run/nightjar/internal/reconcile/provider"
 )
 
-// Counters that only a reconciliation has.
-const (
-	countProvider run.Counter = "provider_records"
-	countInternal run.Counter = "internal_records"
-)
-
-//go:embed sql/match.sql
-var matchSQL string
-
-// finalize matches what the pages staged. A cancelled run has read only part of a day, so it matches nothing.
-func (b *Bound) finalize(ctx context.Context, task *run.Task) error {
-	return task.Commit(ctx, b.spec.ScanLimits(), func(tx pgx.Tx) (run.Result, error) {
-		r, counts := task.Run, run.Counts{}
-		if !r.Cancelling {
-			var err error
-			counts, err = b.match(ctx, tx, r)
-			if err != nil {
-				return run.Result{}, err
-			}
-		}
-		err := queries(tx).recordsDelete(ctx, recordsDeleteParams{RunID: r.ID, ProviderToo: r.Cancelling})
-		if err != nil {
-			return run.Result{}, err
-		}
-		return run.Result{Counts: counts, Then: func() error { return b.digestIfLast(ctx, tx, r) }}, nil
-	})
+// record is one side's record within its group.
+type record struct {
+	source   *source
+	side     side
+	currency money.Currency
+	amount   money.Amount
+	at       time.Time
+	// position counts the equal records of its side, from 1.
+	position int
+	// row is the stored row that stands for it, if it is or was unmatched.
+	row *unmatched
 }
 
-func (b *Bound) match(ctx context.Context, tx pgx.Tx, r run.Run) (run.Counts, error) {
-	if err := postgres.Lock(ctx, tx, fmt.Sprintf("match %s %s", r.Job, r.Account)); err != nil {
-		return nil, err
+// finding is one difference. Its provider's records come first.
+type finding struct {
+	typ     Type
+	records []*record
+}
+
+// size is what two amounts of a kind are compared by. Systems differ on the sign of money that is taken back.
+func size(kind provider.Kind, amount money.Amount) money.Amount {
+	if kind == provider.Charge {
+		return amount
 	}
-	completed, err := run.In(tx).CompletedFor(ctx, r.Job, r.Account)
-	if err != nil {
-		return nil, err
+	return amount.Abs()
+}
+
+func sum(records []*record) (total money.Amount) {
+	for _, r := range records {
+		total += r.amount
 	}
-	others := neighboursOf(r, completed)
-	var provider, internal, matched, carried, late int64
-	err = postgres.InBulk(ctx, tx, func() (err error) {
-		counts := tx.QueryRow(ctx, matchSQL,
-			r.ID, b.Grace.Duration, r.Job, r.Account, r.WindowEnd, others.all, others.previous, others.later)
-		if err := counts.Scan(&provider, &internal, &matched); err != nil {
-			return err
+	return total
+}
+
+// sides is one currency's records, or what is left of them.
+type sides struct {
+	provider, internal []*record
+	// paired has the amounts that have paired off.
+	paired map[money.Amount]bool
+}
+
+func byCurrency(records []*record) map[money.Currency]sides {
+	all := map[money.Currency]sides{}
+	for _, r := range records {
+		s := all[r.currency]
+		if r.side == providerSide {
+			s.provider = append(s.provider, r)
+		} else {
+			s.internal = append(s.internal, r)
 		}
-		carried, err = replaceEarlier(ctx, tx, r)
-		if err != nil {
-			return err
+		all[r.currency] = s
+	}
+	return all
+}
+
+// match returns the differences among the records of one kind and reference. Equal records must be oldest first.
+func match(kind provider.Kind, records []*record) (findings []finding) {
+	var onlyProvider, onlyInternal []sides
+	currencies := byCurrency(records)
+	for _, currency := range slices.Sorted(maps.Keys(currencies)) {
+		switch left := currencies[currency].leftOver(kind); {
+		case len(left.provider) > 0 && len(left.internal) > 0:
+			findings = append(findings, finding{Amount, slices.Concat(left.provider, left.internal)})
+		case len(left.provider) > 0:
+			onlyProvider = append(onlyProvider, left)
+		case len(left.internal) > 0:
+			onlyInternal = append(onlyInternal, left)
 		}
-		late, err = queries(tx).differencesClear(ctx, differencesClearParams{Job: r.Job, Account: r.Account})
-		if err != nil {
-			return err
+	}
+	both := min(len(onlyProvider), len(onlyInternal))
+	for i := range both {
+		findings = append(
+			findings, finding{Currency, slices.Concat(onlyProvider[i].provider, onlyInternal[i].internal)},
+		)
+	}
+	for _, left := range slices.Concat(onlyProvider[both:], onlyInternal[both:]) {
+		findings = append(findings, left.oneSided(kind)...)
+	}
+	return findings
+}
+
+// leftOver returns nothing if the sums are equal. Otherwise equal amounts pair off, oldest first.
+func (s sides) leftOver(kind provider.Kind) (left sides) {
+	if size(kind, sum(s.provider)) == size(kind, sum(s.internal)) {
+		return left
+	}
+	left.paired = map[money.Amount]bool{}
+	unpaired := func(own, other []*record) (rest []*record) {
+		partners := map[money.Amount]int{}
+		for _, r := range other {
+			partners[size(kind, r.amount)]++
 		}
-		return queries(tx).differencesClassify(ctx, differencesClassifyParams{Job: r.Job, Account: r.Account})
-	})
-	counts := run.Counts{countProvider: provider, countInternal: internal, run.Matched: matched + carried + late}
-	return counts, failure.While("matching the records", err)
+		for _, r := range own {
+			if amount := size(kind, r.amount); partners[amount] > 0 {
+				partners[amount]--
+				left.paired[amount] = true
+			} else {
+				rest = append(rest, r)
+			}
+		}
+		return rest
+	}
+	left.provider = unpaired(s.provider, s.internal)
+	left.internal = unpaired(s.internal, s.provider)
+	return left
+}
+
+// oneSided makes a difference of each record that is left over on the only side that has any.
+func (s sides) oneSided(kind provider.Kind) (findings []finding) {
+	for _, r := range slices.Concat(s.provider, s.internal) {
+		// The record that a frozen duplicate repeats is no longer at hand.
+		wasDuplicate := r.row != nil && r.row.Type == Duplicate
+		typ := MissingProvider
+		if s.paired[size(kind, r.amount)] || wasDuplicate {
+			typ = Duplicate
+		} else if r.side == providerSide {
+			typ = MissingInternal
+		}
+		findings = append(findings, finding{typ, []*record{r}})
+	}
+	return findings
 }

@@ -209,7 +209,7 @@ func (b *Bound) create(ctx context.Context, tx pgx.Tx, m run.Manifest) (run.Run,
 	if err != nil {
 		return r, err
 	}
-	return r, b.oweDigest(ctx, tx, r)
+	return r, b.oweDigest(ctx, tx, r, news{})
 }
 
 // missed returns the days up to the latest that have no run.

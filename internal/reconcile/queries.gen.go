@@ -5,6 +5,7 @@ package reconcile
 import (
 	"context"
 	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/schedule"
 	"time"
 )
 
@@ -12,9 +13,38 @@ type querySet struct{ db postgres.DB }
 
 func queries(db postgres.DB) *querySet { return &querySet{db} }
 
+const differenceAccounts = `-- name: differenceAccounts :many
+SELECT DISTINCT job, account FROM nightjar.unmatched WHERE id = ANY($1::bigint[]) ORDER BY 1, 2
+`
+
+type differenceAccountsRow struct {
+	Job     string `json:"job"`
+	Account string `json:"account"`
+}
+
+func (q *querySet) differenceAccounts(ctx context.Context, ids []int64) ([]differenceAccountsRow, error) {
+	rows, err := q.db.Query(ctx, differenceAccounts, ids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []differenceAccountsRow{}
+	for rows.Next() {
+		var i differenceAccountsRow
+		if err := rows.Scan(&i.Job, &i.Account); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const differenceCounts = `-- name: differenceCounts :many
 SELECT coalesce(CASE WHEN listed_at <= now() THEN type END, '')::text AS type, count(*) AS records
-FROM nightjar.differences WHERE job = $1 AND cleared_at IS NULL AND resolved_at IS NULL AND type IS NOT NULL
+FROM nightjar.unmatched WHERE job = $1 AND cleared_at IS NULL AND resolved_at IS NULL AND type IS NOT NULL
 GROUP BY 1 ORDER BY 1
 `
 
@@ -44,47 +74,47 @@ func (q *querySet) differenceCounts(ctx context.Context, job string) ([]differen
 }
 
 const differenceList = `-- name: differenceList :many
-SELECT d.id, coalesce(d.type, '')::text AS type, d.job, d.account, d.run_id, d.side, d.kind, d.reference, d.currency,
-    d.amount,
-    d.occurred_at, d.resolved_at, d.resolved_by, d.resolution, p.currency AS partner_currency,
-        p.amount AS partner_amount
-FROM nightjar.differences d LEFT JOIN nightjar.differences p ON p.id = d.partner_id
-WHERE d.id > $1::bigint AND d.type IS NOT NULL
+SELECT id, type::text, job, account, date, side, kind, reference, currency, provider_sum, internal_sum,
+    internal_currency, occurred_at, resolved_at, resolved_by, resolution
+FROM nightjar.unmatched
+WHERE id > $1::bigint AND type IS NOT NULL
     AND CASE $2::text
-        WHEN 'resolved' THEN d.resolved_at IS NOT NULL
-        ELSE d.resolved_at IS NULL AND d.cleared_at IS NULL AND (d.listed_at <= now()) = ($2::text = 'open') END
-    AND ($3::text = '' OR d.job = $3::text) AND ($4::text = '' OR d.account = $4::text)
-    AND ($5::boolean OR d.run_id = ANY($6::bigint[]))
-ORDER BY d.id LIMIT $7::integer
+        WHEN 'resolved' THEN resolved_at IS NOT NULL
+        ELSE resolved_at IS NULL AND cleared_at IS NULL
+            AND coalesce(listed_at <= now(), false) = ($2::text = 'open') END
+    AND ($3::text = '' OR job = $3::text) AND ($4::text = '' OR account = $4::text)
+    AND ($5::text = '' OR type = $5::text) AND date BETWEEN ($6::text)::date AND ($7::text)::date
+ORDER BY id LIMIT $8::integer
 `
 
 type differenceListParams struct {
-	After   int64   `json:"after"`
-	Status  string  `json:"status"`
-	Job     string  `json:"job"`
-	Account string  `json:"account"`
-	AnyRun  bool    `json:"any_run"`
-	Runs    []int64 `json:"runs"`
-	Most    int     `json:"most"`
+	After   int64  `json:"after"`
+	Status  string `json:"status"`
+	Job     string `json:"job"`
+	Account string `json:"account"`
+	Type    string `json:"type"`
+	First   string `json:"first"`
+	Last    string `json:"last"`
+	Most    int    `json:"most"`
 }
 
 type differenceListRow struct {
-	ID              int64      `json:"id"`
-	Type            string     `json:"type"`
-	Job             string     `json:"job"`
-	Account         string     `json:"account"`
-	RunID           int64      `json:"run_id"`
-	Side            string     `json:"side"`
-	Kind            string     `json:"kind"`
-	Reference       string     `json:"reference"`
-	Currency        string     `json:"currency"`
-	Amount          int64      `json:"amount"`
-	OccurredAt      time.Time  `json:"occurred_at"`
-	ResolvedAt      *time.Time `json:"resolved_at"`
-	ResolvedBy      string     `json:"resolved_by"`
-	Resolution      string     `json:"resolution"`
-	PartnerCurrency *string    `json:"partner_currency"`
-	PartnerAmount   *int64     `json:"partner_amount"`
+	ID               int64         `json:"id"`
+	Type             string        `json:"type"`
+	Job              string        `json:"job"`
+	Account          string        `json:"account"`
+	Date             schedule.Date `json:"date"`
+	Side             side          `json:"side"`
+	Kind             string        `json:"kind"`
+	Reference        string        `json:"reference"`
+	Currency         string        `json:"currency"`
+	ProviderSum      int64         `json:"provider_sum"`
+	InternalSum      int64         `json:"internal_sum"`
+	InternalCurrency string        `json:"internal_currency"`
+	OccurredAt       time.Time     `json:"occurred_at"`
+	ResolvedAt       *time.Time    `json:"resolved_at"`
+	ResolvedBy       string        `json:"resolved_by"`
+	Resolution       string        `json:"resolution"`
 }
 
 func (q *querySet) differenceList(ctx context.Context, arg differenceListParams) ([]differenceListRow, error) {
@@ -93,8 +123,9 @@ func (q *querySet) differenceList(ctx context.Context, arg differenceListParams)
 		arg.Status,
 		arg.Job,
 		arg.Account,
-		arg.AnyRun,
-		arg.Runs,
+		arg.Type,
+		arg.First,
+		arg.Last,
 		arg.Most,
 	)
 	if err != nil {
@@ -109,18 +140,18 @@ func (q *querySet) differenceList(ctx context.Context, arg differenceListParams)
 			&i.Type,
 			&i.Job,
 			&i.Account,
-			&i.RunID,
+			&i.Date,
 			&i.Side,
 			&i.Kind,
 			&i.Reference,
 			&i.Currency,
-			&i.Amount,
+			&i.ProviderSum,
+			&i.InternalSum,
+			&i.InternalCurrency,
 			&i.OccurredAt,
 			&i.ResolvedAt,
 			&i.ResolvedBy,
 			&i.Resolution,
-			&i.PartnerCurrency,
-			&i.PartnerAmount,
 		); err != nil {
 			return nil, err
 		}
@@ -133,20 +164,28 @@ func (q *querySet) differenceList(ctx context.Context, arg differenceListParams)
 }
 
 const differenceResolve = `-- name: differenceResolve :many
-UPDATE nightjar.differences d SET resolved_at = now(), resolved_by = $1, resolution = $2
-WHERE d.resolved_at IS NULL AND d.cleared_at IS NULL
-    AND (d.type IS NOT NULL AND d.id = ANY($3::bigint[]) OR d.type IS NULL AND d.partner_id = ANY($3::bigint[]))
-RETURNING d.id
+UPDATE nightjar.unmatched SET resolved_at = now(), resolved_by = $1, resolution = $2
+WHERE job = $3 AND account = $4 AND resolved_at IS NULL AND cleared_at IS NULL
+    AND (type IS NOT NULL AND id = ANY($5::bigint[]) OR type IS NULL AND partner_id = ANY($5::bigint[]))
+RETURNING id
 `
 
 type differenceResolveParams struct {
-	Who string  `json:"who"`
-	Why string  `json:"why"`
-	Ids []int64 `json:"ids"`
+	Who     string  `json:"who"`
+	Why     string  `json:"why"`
+	Job     string  `json:"job"`
+	Account string  `json:"account"`
+	Ids     []int64 `json:"ids"`
 }
 
 func (q *querySet) differenceResolve(ctx context.Context, arg differenceResolveParams) ([]int64, error) {
-	rows, err := q.db.Query(ctx, differenceResolve, arg.Who, arg.Why, arg.Ids)
+	rows, err := q.db.Query(ctx, differenceResolve,
+		arg.Who,
+		arg.Why,
+		arg.Job,
+		arg.Account,
+		arg.Ids,
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -165,13 +204,986 @@ func (q *querySet) differenceResolve(ctx context.Context, arg differenceResolveP
 	return items, nil
 }
 
-const totalsOf = `-- name: totalsOf :many
-SELECT currency, kind, sum(records)::bigint AS records, sum(gross)::text AS gross, sum(fees)::text AS fees,
-    sum(gross - fees)::text AS net
-FROM nightjar.totals WHERE run_id = ANY($1::bigint[]) GROUP BY 1, 2 ORDER BY 1, 2
+const differencesByAge = `-- name: differencesByAge :many
+SELECT width_bucket(now() - occurred_at, ARRAY[interval '8 days', '31 days', '91 days'])::integer AS age, currency,
+    count(*) AS differences, sum(CASE WHEN type = 'amount' THEN abs(provider_sum::numeric - internal_sum)
+        WHEN side = 'provider' THEN abs(provider_sum) ELSE abs(internal_sum) END)::text AS value
+FROM nightjar.unmatched
+WHERE job = $1 AND type IS NOT NULL AND resolved_at IS NULL AND cleared_at IS NULL AND listed_at <= now()
+    AND ($2::text = '' OR account = $2::text) AND occurred_at >= $3 AND occurred_at < $4
+GROUP BY 1, 2 ORDER BY 1, 2
 `
 
-type totalsOfRow struct {
+type differencesByAgeParams struct {
+	Job     string    `json:"job"`
+	Account string    `json:"account"`
+	Start   time.Time `json:"start"`
+	Finish  time.Time `json:"finish"`
+}
+
+type differencesByAgeRow struct {
+	Age         int    `json:"age"`
+	Currency    string `json:"currency"`
+	Differences int64  `json:"differences"`
+	Value       string `json:"value"`
+}
+
+func (q *querySet) differencesByAge(ctx context.Context, arg differencesByAgeParams) ([]differencesByAgeRow, error) {
+	rows, err := q.db.Query(ctx, differencesByAge,
+		arg.Job,
+		arg.Account,
+		arg.Start,
+		arg.Finish,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []differencesByAgeRow{}
+	for rows.Next() {
+		var i differencesByAgeRow
+		if err := rows.Scan(
+			&i.Age,
+			&i.Currency,
+			&i.Differences,
+			&i.Value,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const differencesLargest = `-- name: differencesLargest :many
+SELECT id, type::text, job, account, date, side, kind, reference, currency, provider_sum, internal_sum,
+    internal_currency, occurred_at, resolved_at, resolved_by, resolution
+FROM nightjar.unmatched
+WHERE job = $1 AND type IS NOT NULL AND resolved_at IS NULL AND cleared_at IS NULL AND listed_at <= now()
+    AND ($2::text = '' OR account = $2::text) AND occurred_at >= $3 AND occurred_at < $4
+ORDER BY CASE WHEN type = 'amount' THEN abs(provider_sum::numeric - internal_sum)
+    ELSE greatest(abs(provider_sum), abs(internal_sum)) END DESC, id
+LIMIT $5::integer
+`
+
+type differencesLargestParams struct {
+	Job     string    `json:"job"`
+	Account string    `json:"account"`
+	Start   time.Time `json:"start"`
+	Finish  time.Time `json:"finish"`
+	Most    int       `json:"most"`
+}
+
+type differencesLargestRow struct {
+	ID               int64         `json:"id"`
+	Type             string        `json:"type"`
+	Job              string        `json:"job"`
+	Account          string        `json:"account"`
+	Date             schedule.Date `json:"date"`
+	Side             side          `json:"side"`
+	Kind             string        `json:"kind"`
+	Reference        string        `json:"reference"`
+	Currency         string        `json:"currency"`
+	ProviderSum      int64         `json:"provider_sum"`
+	InternalSum      int64         `json:"internal_sum"`
+	InternalCurrency string        `json:"internal_currency"`
+	OccurredAt       time.Time     `json:"occurred_at"`
+	ResolvedAt       *time.Time    `json:"resolved_at"`
+	ResolvedBy       string        `json:"resolved_by"`
+	Resolution       string        `json:"resolution"`
+}
+
+// differencesLargest returns the open differences that have the most money at stake, in whichever currency.
+func (q *querySet) differencesLargest(ctx context.Context, arg differencesLargestParams) ([]differencesLargestRow, error) {
+	rows, err := q.db.Query(ctx, differencesLargest,
+		arg.Job,
+		arg.Account,
+		arg.Start,
+		arg.Finish,
+		arg.Most,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []differencesLargestRow{}
+	for rows.Next() {
+		var i differencesLargestRow
+		if err := rows.Scan(
+			&i.ID,
+			&i.Type,
+			&i.Job,
+			&i.Account,
+			&i.Date,
+			&i.Side,
+			&i.Kind,
+			&i.Reference,
+			&i.Currency,
+			&i.ProviderSum,
+			&i.InternalSum,
+			&i.InternalCurrency,
+			&i.OccurredAt,
+			&i.ResolvedAt,
+			&i.ResolvedBy,
+			&i.Resolution,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const differencesResolvedWithin = `-- name: differencesResolvedWithin :many
+SELECT id, type::text, job, account, date, side, kind, reference, currency, provider_sum, internal_sum,
+    internal_currency, occurred_at, resolved_at, resolved_by, resolution
+FROM nightjar.unmatched
+WHERE job = $1 AND type IS NOT NULL AND resolved_at IS NOT NULL
+    AND ($2::text = '' OR account = $2::text) AND occurred_at >= $3 AND occurred_at < $4
+ORDER BY id
+`
+
+type differencesResolvedWithinParams struct {
+	Job     string    `json:"job"`
+	Account string    `json:"account"`
+	Start   time.Time `json:"start"`
+	Finish  time.Time `json:"finish"`
+}
+
+type differencesResolvedWithinRow struct {
+	ID               int64         `json:"id"`
+	Type             string        `json:"type"`
+	Job              string        `json:"job"`
+	Account          string        `json:"account"`
+	Date             schedule.Date `json:"date"`
+	Side             side          `json:"side"`
+	Kind             string        `json:"kind"`
+	Reference        string        `json:"reference"`
+	Currency         string        `json:"currency"`
+	ProviderSum      int64         `json:"provider_sum"`
+	InternalSum      int64         `json:"internal_sum"`
+	InternalCurrency string        `json:"internal_currency"`
+	OccurredAt       time.Time     `json:"occurred_at"`
+	ResolvedAt       *time.Time    `json:"resolved_at"`
+	ResolvedBy       string        `json:"resolved_by"`
+	Resolution       string        `json:"resolution"`
+}
+
+func (q *querySet) differencesResolvedWithin(ctx context.Context, arg differencesResolvedWithinParams) ([]differencesResolvedWithinRow, error) {
+	rows, err := q.db.Query(ctx, differencesResolvedWithin,
+		arg.Job,
+		arg.Account,
+		arg.Start,
+		arg.Finish,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []differencesResolvedWithinRow{}
+	for rows.Next() {
+		var i differencesResolvedWithinRow
+		if err := rows.Scan(
+			&i.ID,
+			&i.Type,
+			&i.Job,
+			&i.Account,
+			&i.Date,
+			&i.Side,
+			&i.Kind,
+			&i.Reference,
+			&i.Currency,
+			&i.ProviderSum,
+			&i.InternalSum,
+			&i.InternalCurrency,
+			&i.OccurredAt,
+			&i.ResolvedAt,
+			&i.ResolvedBy,
+			&i.Resolution,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const accountsWithin = `-- name: accountsWithin :many
+SELECT DISTINCT account FROM nightjar.sources
+WHERE job = $1 AND state <> 'staged' AND window_end > $2 AND window_start < $3
+`
+
+type accountsWithinParams struct {
+	Job    string    `json:"job"`
+	Start  time.Time `json:"start"`
+	Finish time.Time `json:"finish"`
+}
+
+func (q *querySet) accountsWithin(ctx context.Context, arg accountsWithinParams) ([]string, error) {
+	rows, err := q.db.Query(ctx, accountsWithin, arg.Job, arg.Start, arg.Finish)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []string{}
+	for rows.Next() {
+		var account string
+		if err := rows.Scan(&account); err != nil {
+			return nil, err
+		}
+		items = append(items, account)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const chargedSums = `-- name: chargedSums :many
+SELECT split_part(line, ' ', 1)::text AS kind, split_part(line, ' ', 2)::text AS currency, records, amount
+FROM (
+    SELECT left(r.key, strpos(r.key, ' ') + 3) AS line, count(*) AS records, sum(r.amount)::bigint AS amount
+    FROM (SELECT unnest(c.keys COLLATE "C") AS key, unnest(c.amounts) AS amount, unnest(c.hidden) AS hidden,
+              unnest(c.times) AS at, s.window_start
+          FROM nightjar.chunks c JOIN nightjar.sources s ON s.id = c.source_id
+          WHERE c.source_id = ANY($1::bigint[]) AND s.id = ANY($1::bigint[])
+              AND c.last_at >= $2::timestamptz AND c.first_at < $3::timestamptz) r
+    WHERE r.key <> '' AND r.hidden IS NOT TRUE
+        AND coalesce(r.at, r.window_start) <@ tstzrange($2::timestamptz, $3::timestamptz)
+    GROUP BY 1) sums
+`
+
+type chargedSumsParams struct {
+	Sources []int64   `json:"sources"`
+	Start   time.Time `json:"start"`
+	Finish  time.Time `json:"finish"`
+}
+
+type chargedSumsRow struct {
+	Kind     string `json:"kind"`
+	Currency string `json:"currency"`
+	Records  int64  `json:"records"`
+	Amount   int64  `json:"amount"`
+}
+
+// chargedSums sums the sources' compared records within a period, as they are stored.
+func (q *querySet) chargedSums(ctx context.Context, arg chargedSumsParams) ([]chargedSumsRow, error) {
+	rows, err := q.db.Query(ctx, chargedSums, arg.Sources, arg.Start, arg.Finish)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []chargedSumsRow{}
+	for rows.Next() {
+		var i chargedSumsRow
+		if err := rows.Scan(
+			&i.Kind,
+			&i.Currency,
+			&i.Records,
+			&i.Amount,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+type source struct {
+	ID          int64         `json:"id"`
+	RunID       int64         `json:"run_id"`
+	Job         string        `json:"job"`
+	Account     string        `json:"account"`
+	Side        side          `json:"side"`
+	State       sourceState   `json:"state"`
+	Date        schedule.Date `json:"date"`
+	WindowStart time.Time     `json:"window_start"`
+	WindowEnd   time.Time     `json:"window_end"`
+	Batch       bool          `json:"batch"`
+	Name        string        `json:"name"`
+	Hash        string        `json:"hash"`
+	Stamp       string        `json:"stamp"`
+	Records     int64         `json:"records"`
+	LeftOut     int64         `json:"left_out"`
+	Vanished    int64         `json:"vanished"`
+	FirstAt     *time.Time    `json:"first_at"`
+	LastAt      *time.Time    `json:"last_at"`
+	ReadAt      time.Time     `json:"read_at"`
+}
+
+const pruneChunks = `-- name: pruneChunks :execrows
+DELETE FROM nightjar.chunks WHERE id = ANY(ARRAY(
+    SELECT c.id FROM nightjar.chunks c WHERE c.source_id = ANY($1::bigint[]) LIMIT 100))
+`
+
+func (q *querySet) pruneChunks(ctx context.Context, sources []int64) (int64, error) {
+	result, err := q.db.Exec(ctx, pruneChunks, sources)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
+const pruneDifferences = `-- name: pruneDifferences :execrows
+DELETE FROM nightjar.unmatched WHERE id IN (
+    SELECT u.id FROM nightjar.unmatched u WHERE least(u.cleared_at, u.resolved_at) < now() - ($1::interval)
+        AND NOT EXISTS (SELECT FROM nightjar.sources s WHERE s.id = u.source_id AND s.state = 'live')
+    LIMIT 5000)
+`
+
+// A resolution stays for as long as it keeps a stored record out of matching.
+func (q *querySet) pruneDifferences(ctx context.Context, age time.Duration) (int64, error) {
+	result, err := q.db.Exec(ctx, pruneDifferences, age)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
+const sourcesFreeze = `-- name: sourcesFreeze :many
+WITH frozen AS (
+    UPDATE nightjar.sources s SET state = 'frozen'
+    WHERE s.job = $1 AND s.account = $2 AND s.window_start = $3 AND s.state <> 'staged'
+    RETURNING s.id
+), totals AS (
+    DELETE FROM nightjar.totals t WHERE t.source_id = ANY(ARRAY(SELECT id FROM frozen))
+)
+SELECT id FROM frozen
+`
+
+type sourcesFreezeParams struct {
+	Job         string    `json:"job"`
+	Account     string    `json:"account"`
+	WindowStart time.Time `json:"window_start"`
+}
+
+func (q *querySet) sourcesFreeze(ctx context.Context, arg sourcesFreezeParams) ([]int64, error) {
+	rows, err := q.db.Query(ctx, sourcesFreeze, arg.Job, arg.Account, arg.WindowStart)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []int64{}
+	for rows.Next() {
+		var id int64
+		if err := rows.Scan(&id); err != nil {
+			return nil, err
+		}
+		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const chunkHidden = `-- name: chunkHidden :one
+SELECT hidden, cardinality(keys) AS records FROM nightjar.chunks WHERE id = $1
+`
+
+type chunkHiddenRow struct {
+	Hidden  []bool `json:"hidden"`
+	Records int    `json:"records"`
+}
+
+func (q *querySet) chunkHidden(ctx context.Context, id int64) (chunkHiddenRow, error) {
+	row := q.db.QueryRow(ctx, chunkHidden, id)
+	var i chunkHiddenRow
+	err := row.Scan(&i.Hidden, &i.Records)
+	return i, err
+}
+
+const chunkInsert = `-- name: chunkInsert :exec
+INSERT INTO nightjar.chunks (source_id, first_at, last_at, hashes, keys, amounts, times, ids, lines, gross, fees)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+`
+
+type chunkInsertParams struct {
+	SourceID int64     `json:"source_id"`
+	FirstAt  time.Time `json:"first_at"`
+	LastAt   time.Time `json:"last_at"`
+	Hashes   []int32   `json:"hashes"`
+	Keys     []string  `json:"keys"`
+	Amounts  []int64   `json:"amounts"`
+	Times    instants  `json:"times"`
+	Ids      []string  `json:"ids"`
+	Lines    []string  `json:"lines"`
+	Gross    []int64   `json:"gross"`
+	Fees     []int64   `json:"fees"`
+}
+
+func (q *querySet) chunkInsert(ctx context.Context, arg chunkInsertParams) error {
+	_, err := q.db.Exec(ctx, chunkInsert,
+		arg.SourceID,
+		arg.FirstAt,
+		arg.LastAt,
+		arg.Hashes,
+		arg.Keys,
+		arg.Amounts,
+		arg.Times,
+		arg.Ids,
+		arg.Lines,
+		arg.Gross,
+		arg.Fees,
+	)
+	return err
+}
+
+const chunkSetHidden = `-- name: chunkSetHidden :exec
+UPDATE nightjar.chunks SET hidden = $1 WHERE id = $2
+`
+
+type chunkSetHiddenParams struct {
+	Hidden []bool `json:"hidden"`
+	ID     int64  `json:"id"`
+}
+
+func (q *querySet) chunkSetHidden(ctx context.Context, arg chunkSetHiddenParams) error {
+	_, err := q.db.Exec(ctx, chunkSetHidden, arg.Hidden, arg.ID)
+	return err
+}
+
+const chunksSpan = `-- name: chunksSpan :many
+SELECT min(first_at)::timestamptz AS first_at, max(last_at)::timestamptz AS last_at
+FROM nightjar.chunks WHERE source_id = ANY($1::bigint[]) HAVING count(*) > 0
+`
+
+type chunksSpanRow struct {
+	FirstAt time.Time `json:"first_at"`
+	LastAt  time.Time `json:"last_at"`
+}
+
+// chunksSpan returns the stretch of time that the sources' records cover, if they have any.
+func (q *querySet) chunksSpan(ctx context.Context, sources []int64) ([]chunksSpanRow, error) {
+	rows, err := q.db.Query(ctx, chunksSpan, sources)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []chunksSpanRow{}
+	for rows.Next() {
+		var i chunksSpanRow
+		if err := rows.Scan(&i.FirstAt, &i.LastAt); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const chunksWithin = `-- name: chunksWithin :many
+SELECT id FROM nightjar.chunks
+WHERE source_id = ANY($1::bigint[]) AND last_at >= $2 AND first_at <= $3
+`
+
+type chunksWithinParams struct {
+	Sources []int64   `json:"sources"`
+	FirstAt time.Time `json:"first_at"`
+	LastAt  time.Time `json:"last_at"`
+}
+
+func (q *querySet) chunksWithin(ctx context.Context, arg chunksWithinParams) ([]int64, error) {
+	rows, err := q.db.Query(ctx, chunksWithin, arg.Sources, arg.FirstAt, arg.LastAt)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []int64{}
+	for rows.Next() {
+		var id int64
+		if err := rows.Scan(&id); err != nil {
+			return nil, err
+		}
+		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const idsRepeated = `-- name: idsRepeated :many
+SELECT r.hash::bigint FROM (
+    SELECT hashtextextended(unnest(ids COLLATE "C"), 0) AS hash, unnest(hidden) AS hidden
+    FROM nightjar.chunks WHERE id = ANY($1::bigint[])) r
+GROUP BY r.hash HAVING count(*) > 1 OR bool_or(r.hidden)
+`
+
+// idsRepeated returns the hashes of the ids that the chunks have more than once, or have hidden.
+func (q *querySet) idsRepeated(ctx context.Context, chunks []int64) ([]int64, error) {
+	rows, err := q.db.Query(ctx, idsRepeated, chunks)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []int64{}
+	for rows.Next() {
+		var r_hash int64
+		if err := rows.Scan(&r_hash); err != nil {
+			return nil, err
+		}
+		items = append(items, r_hash)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const sourceComplete = `-- name: sourceComplete :exec
+UPDATE nightjar.sources SET hash = $1, records = $2, left_out = $3, first_at = $4,
+    last_at = $5
+WHERE id = $6
+`
+
+type sourceCompleteParams struct {
+	Hash    string     `json:"hash"`
+	Records int64      `json:"records"`
+	LeftOut int64      `json:"left_out"`
+	FirstAt *time.Time `json:"first_at"`
+	LastAt  *time.Time `json:"last_at"`
+	ID      int64      `json:"id"`
+}
+
+func (q *querySet) sourceComplete(ctx context.Context, arg sourceCompleteParams) error {
+	_, err := q.db.Exec(ctx, sourceComplete,
+		arg.Hash,
+		arg.Records,
+		arg.LeftOut,
+		arg.FirstAt,
+		arg.LastAt,
+		arg.ID,
+	)
+	return err
+}
+
+const sourceInsert = `-- name: sourceInsert :one
+INSERT INTO nightjar.sources (run_id, job, account, side, state, date, window_start, window_end, batch, name, stamp)
+VALUES ($1, $2, $3, $4, 'staged', $5, $6, $7, $8, $9, $10)
+RETURNING id
+`
+
+type sourceInsertParams struct {
+	RunID       int64         `json:"run_id"`
+	Job         string        `json:"job"`
+	Account     string        `json:"account"`
+	Side        side          `json:"side"`
+	Date        schedule.Date `json:"date"`
+	WindowStart time.Time     `json:"window_start"`
+	WindowEnd   time.Time     `json:"window_end"`
+	Batch       bool          `json:"batch"`
+	Name        string        `json:"name"`
+	Stamp       string        `json:"stamp"`
+}
+
+func (q *querySet) sourceInsert(ctx context.Context, arg sourceInsertParams) (int64, error) {
+	row := q.db.QueryRow(ctx, sourceInsert,
+		arg.RunID,
+		arg.Job,
+		arg.Account,
+		arg.Side,
+		arg.Date,
+		arg.WindowStart,
+		arg.WindowEnd,
+		arg.Batch,
+		arg.Name,
+		arg.Stamp,
+	)
+	var id int64
+	err := row.Scan(&id)
+	return id, err
+}
+
+const sourceOfWindow = `-- name: sourceOfWindow :one
+SELECT id FROM nightjar.sources WHERE run_id = $1 AND state = 'staged' AND side = 'provider' AND name = ''
+`
+
+// sourceOfWindow finds the source that all of a run's pages from an API add to.
+func (q *querySet) sourceOfWindow(ctx context.Context, runID int64) (int64, error) {
+	row := q.db.QueryRow(ctx, sourceOfWindow, runID)
+	var id int64
+	err := row.Scan(&id)
+	return id, err
+}
+
+const sourceRestamp = `-- name: sourceRestamp :exec
+UPDATE nightjar.sources SET stamp = $1
+WHERE job = $2 AND account = $3 AND name = $4 AND hash = $5 AND state <> 'staged'
+`
+
+type sourceRestampParams struct {
+	Stamp   string `json:"stamp"`
+	Job     string `json:"job"`
+	Account string `json:"account"`
+	Name    string `json:"name"`
+	Hash    string `json:"hash"`
+}
+
+func (q *querySet) sourceRestamp(ctx context.Context, arg sourceRestampParams) error {
+	_, err := q.db.Exec(ctx, sourceRestamp,
+		arg.Stamp,
+		arg.Job,
+		arg.Account,
+		arg.Name,
+		arg.Hash,
+	)
+	return err
+}
+
+const sourcesDiscard = `-- name: sourcesDiscard :exec
+WITH discarded AS (DELETE FROM nightjar.sources s WHERE s.run_id = $1 AND s.state = 'staged' RETURNING s.id)
+DELETE FROM nightjar.chunks WHERE source_id = ANY(ARRAY(SELECT id FROM discarded))
+`
+
+func (q *querySet) sourcesDiscard(ctx context.Context, runID int64) error {
+	_, err := q.db.Exec(ctx, sourcesDiscard, runID)
+	return err
+}
+
+const sourcesOfAccount = `-- name: sourcesOfAccount :many
+SELECT id, run_id, job, account, side, state, date, window_start, window_end, batch, name, hash, stamp, records, left_out, vanished, first_at, last_at, read_at FROM nightjar.sources WHERE job = $1 AND account = $2 AND state <> 'staged'
+ORDER BY window_start, id
+`
+
+type sourcesOfAccountParams struct {
+	Job     string `json:"job"`
+	Account string `json:"account"`
+}
+
+func (q *querySet) sourcesOfAccount(ctx context.Context, arg sourcesOfAccountParams) ([]source, error) {
+	rows, err := q.db.Query(ctx, sourcesOfAccount, arg.Job, arg.Account)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []source{}
+	for rows.Next() {
+		var i source
+		if err := rows.Scan(
+			&i.ID,
+			&i.RunID,
+			&i.Job,
+			&i.Account,
+			&i.Side,
+			&i.State,
+			&i.Date,
+			&i.WindowStart,
+			&i.WindowEnd,
+			&i.Batch,
+			&i.Name,
+			&i.Hash,
+			&i.Stamp,
+			&i.Records,
+			&i.LeftOut,
+			&i.Vanished,
+			&i.FirstAt,
+			&i.LastAt,
+			&i.ReadAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const sourcesStaged = `-- name: sourcesStaged :many
+SELECT id, run_id, job, account, side, state, date, window_start, window_end, batch, name, hash, stamp, records, left_out, vanished, first_at, last_at, read_at FROM nightjar.sources WHERE run_id = $1 AND state = 'staged' ORDER BY id
+`
+
+func (q *querySet) sourcesStaged(ctx context.Context, runID int64) ([]source, error) {
+	rows, err := q.db.Query(ctx, sourcesStaged, runID)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []source{}
+	for rows.Next() {
+		var i source
+		if err := rows.Scan(
+			&i.ID,
+			&i.RunID,
+			&i.Job,
+			&i.Account,
+			&i.Side,
+			&i.State,
+			&i.Date,
+			&i.WindowStart,
+			&i.WindowEnd,
+			&i.Batch,
+			&i.Name,
+			&i.Hash,
+			&i.Stamp,
+			&i.Records,
+			&i.LeftOut,
+			&i.Vanished,
+			&i.FirstAt,
+			&i.LastAt,
+			&i.ReadAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const sourcesSwap = `-- name: sourcesSwap :exec
+WITH live AS (
+    UPDATE nightjar.sources l SET state = 'live', records = CASE WHEN l.side = 'internal' OR l.name <> '' THEN l.records
+        ELSE (SELECT coalesce(sum(t.records), 0) FROM nightjar.totals t WHERE t.source_id = l.id) END
+    WHERE l.id = ANY($2::bigint[])
+), dropped AS (
+    DELETE FROM nightjar.sources d WHERE d.id = ANY($1::bigint[])
+)
+DELETE FROM nightjar.chunks WHERE source_id = ANY($1::bigint[])
+`
+
+type sourcesSwapParams struct {
+	Outgoing []int64 `json:"outgoing"`
+	Incoming []int64 `json:"incoming"`
+}
+
+func (q *querySet) sourcesSwap(ctx context.Context, arg sourcesSwapParams) error {
+	_, err := q.db.Exec(ctx, sourcesSwap, arg.Outgoing, arg.Incoming)
+	return err
+}
+
+const recordsByKind = `-- name: recordsByKind :many
+SELECT kind, sum(records)::bigint AS records,
+    coalesce(sum(records) FILTER (WHERE source_id = ANY($1::bigint[])), 0)::bigint AS own
+FROM nightjar.totals WHERE source_id = ANY($2::bigint[]) GROUP BY 1
+`
+
+type recordsByKindParams struct {
+	Own     []int64 `json:"own"`
+	Sources []int64 `json:"sources"`
+}
+
+type recordsByKindRow struct {
+	Kind    string `json:"kind"`
+	Records int64  `json:"records"`
+	Own     int64  `json:"own"`
+}
+
+func (q *querySet) recordsByKind(ctx context.Context, arg recordsByKindParams) ([]recordsByKindRow, error) {
+	rows, err := q.db.Query(ctx, recordsByKind, arg.Own, arg.Sources)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []recordsByKindRow{}
+	for rows.Next() {
+		var i recordsByKindRow
+		if err := rows.Scan(&i.Kind, &i.Records, &i.Own); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const sourcesOfDays = `-- name: sourcesOfDays :many
+SELECT s.id FROM (SELECT unnest($1::text[]) AS account, unnest($2::timestamptz[]) AS window_start) day
+JOIN nightjar.sources s ON s.job = $3 AND s.account = day.account AND s.window_start = day.window_start
+WHERE s.side = 'provider' AND s.state <> 'staged'
+`
+
+type sourcesOfDaysParams struct {
+	Accounts []string    `json:"accounts"`
+	Starts   []time.Time `json:"starts"`
+	Job      string      `json:"job"`
+}
+
+func (q *querySet) sourcesOfDays(ctx context.Context, arg sourcesOfDaysParams) ([]int64, error) {
+	rows, err := q.db.Query(ctx, sourcesOfDays, arg.Accounts, arg.Starts, arg.Job)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []int64{}
+	for rows.Next() {
+		var id int64
+		if err := rows.Scan(&id); err != nil {
+			return nil, err
+		}
+		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const sumsByQuarterHour = `-- name: sumsByQuarterHour :many
+SELECT r.source_id, coalesce(r.at, s.window_start)::timestamptz AS at, r.line::text AS line, r.records,
+    r.gross::text AS gross, r.fees::text AS fees
+FROM (
+    SELECT source_id, date_bin('15 minutes', at, 'epoch'::timestamptz) AS at, line, count(*) AS records,
+        sum(gross) AS gross, sum(fee) AS fees
+    FROM (SELECT source_id, unnest(times) AS at, unnest(lines COLLATE "C") AS line, unnest(gross) AS gross,
+            unnest(fees) AS fee, unnest(hidden) AS hidden
+          FROM nightjar.chunks WHERE source_id = ANY($1::bigint[])) record
+    WHERE hidden IS NOT TRUE GROUP BY 1, 2, 3) r
+JOIN nightjar.sources s ON s.id = r.source_id AND s.id = ANY($1::bigint[])
+`
+
+type sumsByQuarterHourRow struct {
+	SourceID int64     `json:"source_id"`
+	At       time.Time `json:"at"`
+	Line     string    `json:"line"`
+	Records  int64     `json:"records"`
+	Gross    string    `json:"gross"`
+	Fees     string    `json:"fees"`
+}
+
+// sumsByQuarterHour sums the sources' records. Every time zone's days begin on a quarter of an hour.
+func (q *querySet) sumsByQuarterHour(ctx context.Context, sources []int64) ([]sumsByQuarterHourRow, error) {
+	rows, err := q.db.Query(ctx, sumsByQuarterHour, sources)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []sumsByQuarterHourRow{}
+	for rows.Next() {
+		var i sumsByQuarterHourRow
+		if err := rows.Scan(
+			&i.SourceID,
+			&i.At,
+			&i.Line,
+			&i.Records,
+			&i.Gross,
+			&i.Fees,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const totalsByDate = `-- name: totalsByDate :many
+SELECT date::date, currency, kind, sum(records)::bigint AS records, sum(gross)::text AS gross, sum(fees)::text AS fees
+FROM nightjar.totals WHERE source_id = ANY($1::bigint[]) GROUP BY 1, 2, 3
+`
+
+type totalsByDateRow struct {
+	Date     schedule.Date `json:"date"`
+	Currency string        `json:"currency"`
+	Kind     string        `json:"kind"`
+	Records  int64         `json:"records"`
+	Gross    string        `json:"gross"`
+	Fees     string        `json:"fees"`
+}
+
+func (q *querySet) totalsByDate(ctx context.Context, sources []int64) ([]totalsByDateRow, error) {
+	rows, err := q.db.Query(ctx, totalsByDate, sources)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []totalsByDateRow{}
+	for rows.Next() {
+		var i totalsByDateRow
+		if err := rows.Scan(
+			&i.Date,
+			&i.Currency,
+			&i.Kind,
+			&i.Records,
+			&i.Gross,
+			&i.Fees,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const totalsDelete = `-- name: totalsDelete :exec
+DELETE FROM nightjar.totals WHERE source_id = ANY($1::bigint[])
+`
+
+func (q *querySet) totalsDelete(ctx context.Context, sources []int64) error {
+	_, err := q.db.Exec(ctx, totalsDelete, sources)
+	return err
+}
+
+const totalsInsert = `-- name: totalsInsert :exec
+INSERT INTO nightjar.totals (source_id, date, currency, kind, records, gross, fees)
+SELECT t.source_id, t.date::date, left(t.line, 3), substr(t.line, 5), sum(t.records), sum(t.gross::numeric),
+    sum(t.fees::numeric)
+FROM (SELECT unnest($1::bigint[]) AS source_id, unnest($2::text[]) AS date, unnest($3::text[]) AS line,
+    unnest($4::bigint[]) AS records, unnest($5::text[]) AS gross, unnest($6::text[]) AS fees) t
+GROUP BY t.source_id, t.date, t.line
+`
+
+type totalsInsertParams struct {
+	Sources []int64  `json:"sources"`
+	Dates   []string `json:"dates"`
+	Lines   []string `json:"lines"`
+	Records []int64  `json:"records"`
+	Gross   []string `json:"gross"`
+	Fees    []string `json:"fees"`
+}
+
+func (q *querySet) totalsInsert(ctx context.Context, arg totalsInsertParams) error {
+	_, err := q.db.Exec(ctx, totalsInsert,
+		arg.Sources,
+		arg.Dates,
+		arg.Lines,
+		arg.Records,
+		arg.Gross,
+		arg.Fees,
+	)
+	return err
+}
+
+const totalsWithin = `-- name: totalsWithin :many
+SELECT currency, kind, sum(records)::bigint AS records, sum(gross)::text AS gross, sum(fees)::text AS fees,
+    sum(gross - fees)::text AS net
+FROM nightjar.totals
+WHERE source_id = ANY($1::bigint[]) AND date BETWEEN ($2::text)::date AND ($3::text)::date
+GROUP BY 1, 2 ORDER BY 1, 2
+`
+
+type totalsWithinParams struct {
+	Sources []int64 `json:"sources"`
+	First   string  `json:"first"`
+	Last    string  `json:"last"`
+}
+
+type totalsWithinRow struct {
 	Currency string `json:"currency"`
 	Kind     string `json:"kind"`
 	Records  int64  `json:"records"`
@@ -180,15 +1192,16 @@ type totalsOfRow struct {
 	Net      string `json:"net"`
 }
 
-func (q *querySet) totalsOf(ctx context.Context, runs []int64) ([]totalsOfRow, error) {
-	rows, err := q.db.Query(ctx, totalsOf, runs)
+// totalsWithin sums the sources' totals, for the records' dates in a range.
+func (q *querySet) totalsWithin(ctx context.Context, arg totalsWithinParams) ([]totalsWithinRow, error) {
+	rows, err := q.db.Query(ctx, totalsWithin, arg.Sources, arg.First, arg.Last)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	items := []totalsOfRow{}
+	items := []totalsWithinRow{}
 	for rows.Next() {
-		var i totalsOfRow
+		var i totalsWithinRow
 		if err := rows.Scan(
 			&i.Currency,
 			&i.Kind,
@@ -207,26 +1220,28 @@ func (q *querySet) totalsOf(ctx context.Context, runs []int64) ([]totalsOfRow, e
 	return items, nil
 }
 
-const differenceInsertCounted = `-- name: differenceInsertCounted :exec
-INSERT INTO nightjar.differences (run_id, job, account, side, kind, reference, currency, amount, occurred_at, repeated,
+const countedInsert = `-- name: countedInsert :exec
+INSERT INTO nightjar.unmatched (run_id, job, account, date, side, kind, reference, currency, amount, occurred_at,
     grace_ends, type, listed_at)
-VALUES ($1, $2, $3, 'worker', '', $4, '', 0, $5, false, now(), $6::text, now())
+VALUES ($1, $2, $3, $4, 'worker', '', $5, '', 0, $6, now(), $7::text, now())
 `
 
-type differenceInsertCountedParams struct {
-	RunID      int64     `json:"run_id"`
-	Job        string    `json:"job"`
-	Account    string    `json:"account"`
-	Reference  string    `json:"reference"`
-	OccurredAt time.Time `json:"occurred_at"`
-	Type       string    `json:"type"`
+type countedInsertParams struct {
+	RunID      int64         `json:"run_id"`
+	Job        string        `json:"job"`
+	Account    string        `json:"account"`
+	Date       schedule.Date `json:"date"`
+	Reference  string        `json:"reference"`
+	OccurredAt time.Time     `json:"occurred_at"`
+	Type       string        `json:"type"`
 }
 
-func (q *querySet) differenceInsertCounted(ctx context.Context, arg differenceInsertCountedParams) error {
-	_, err := q.db.Exec(ctx, differenceInsertCounted,
+func (q *querySet) countedInsert(ctx context.Context, arg countedInsertParams) error {
+	_, err := q.db.Exec(ctx, countedInsert,
 		arg.RunID,
 		arg.Job,
 		arg.Account,
+		arg.Date,
 		arg.Reference,
 		arg.OccurredAt,
 		arg.Type,
@@ -234,213 +1249,310 @@ func (q *querySet) differenceInsertCounted(ctx context.Context, arg differenceIn
 	return err
 }
 
-const differencesCarryOver = `-- name: differencesCarryOver :one
-WITH pool AS (
-    SELECT p.id, p.run_id, p.job, p.account, p.side, p.kind, p.reference, p.currency, p.amount, p.occurred_at, p.repeated, p.grace_ends, p.partner_id, p.type, p.listed_at, p.cleared_at, p.resolved_at, p.resolved_by, p.resolution, p.withdrawn, (p.run_id = $3)::boolean AS fresh, CASE WHEN p.side = 'worker' THEN p.type END AS claim
-    FROM nightjar.differences p WHERE (p.run_id = $3 OR p.run_id = ANY($4::bigint[])) AND NOT p.withdrawn
-), ranked AS (
-    SELECT id, fresh, side, kind, reference, currency, amount, cleared_at,
-        row_number() OVER (PARTITION BY side, kind, reference, currency, amount, claim, fresh
-            ORDER BY cleared_at IS NULL, resolved_at IS NULL, id)
-        <= least(count(*) FILTER (WHERE fresh) OVER same, count(*) FILTER (WHERE NOT fresh) OVER same) AS in_both
-    FROM pool WINDOW same AS (PARTITION BY side, kind, reference, currency, amount, claim)
-), dropped AS (
-    DELETE FROM nightjar.differences d WHERE d.id IN (SELECT id FROM ranked WHERE fresh AND in_both)
-), withdrawn AS (
-    UPDATE nightjar.differences w SET withdrawn = true, cleared_at = coalesce(w.cleared_at, now())
-    WHERE w.id IN (SELECT id FROM ranked WHERE NOT fresh AND NOT in_both)
-), unpaired AS (
-    SELECT side, kind, reference, currency, amount, count(*) AS records FROM ranked
-    WHERE NOT fresh AND NOT in_both AND cleared_at IS NOT NULL GROUP BY 1, 2, 3, 4, 5
-), partners AS (
-    SELECT o.id, u.records,
-        row_number() OVER (PARTITION BY o.side, o.kind, o.reference, o.currency, o.amount ORDER BY o.id DESC) AS nth
-    FROM nightjar.differences o JOIN unpaired u ON u.side <> o.side AND u.kind = o.kind AND u.reference = o.reference
-        AND u.currency = o.currency AND u.amount = o.amount
-    WHERE o.job = $5 AND o.account = $6 AND o.cleared_at IS NOT NULL AND NOT o.withdrawn
-        AND o.run_id <> ALL($4::bigint[])
-), reopened AS (
-    UPDATE nightjar.differences r SET cleared_at = NULL WHERE r.id IN (SELECT id FROM partners WHERE nth <= records)
-)
-SELECT count(*) FROM ranked k WHERE NOT k.fresh AND k.in_both AND EXISTS (
-    SELECT FROM (SELECT unnest($1::timestamptz[]) AS began, unnest($2::timestamptz[]) AS ended) work
-    WHERE k.cleared_at BETWEEN work.began AND work.ended)
+const countedWithdraw = `-- name: countedWithdraw :exec
+UPDATE nightjar.unmatched SET withdrawn = true, cleared_at = now()
+WHERE job = $1 AND account = $2 AND side = 'worker' AND run_id = ANY($3::bigint[]) AND NOT withdrawn
 `
 
-type differencesCarryOverParams struct {
-	Began   []time.Time `json:"began"`
-	Ended   []time.Time `json:"ended"`
-	RunID   int64       `json:"run_id"`
-	Earlier []int64     `json:"earlier"`
-	Job     string      `json:"job"`
-	Account string      `json:"account"`
+type countedWithdrawParams struct {
+	Job     string  `json:"job"`
+	Account string  `json:"account"`
+	Runs    []int64 `json:"runs"`
 }
 
-// differencesCarryOver compares what a further run has left over with what its window's earlier runs had. A record that
-// both have keeps its old row, with any resolution or late partner. One that only the earlier runs had is withdrawn,
-// and a partner that it had found in another window waits again. The result counts the kept rows that were paired off
-// while one of the earlier runs was at work.
-func (q *querySet) differencesCarryOver(ctx context.Context, arg differencesCarryOverParams) (int64, error) {
-	row := q.db.QueryRow(ctx, differencesCarryOver,
-		arg.Began,
-		arg.Ended,
-		arg.RunID,
-		arg.Earlier,
-		arg.Job,
-		arg.Account,
-	)
-	var count int64
-	err := row.Scan(&count)
-	return count, err
+// countedWithdraw takes back what workers counted for runs that have been replaced.
+func (q *querySet) countedWithdraw(ctx context.Context, arg countedWithdrawParams) error {
+	_, err := q.db.Exec(ctx, countedWithdraw, arg.Job, arg.Account, arg.Runs)
+	return err
 }
 
-const differencesClassify = `-- name: differencesClassify :exec
-WITH pool AS (
-    SELECT p.id, p.run_id, p.job, p.account, p.side, p.kind, p.reference, p.currency, p.amount, p.occurred_at, p.repeated, p.grace_ends, p.partner_id, p.type, p.listed_at, p.cleared_at, p.resolved_at, p.resolved_by, p.resolution, p.withdrawn, row_number() OVER (PARTITION BY p.kind, p.reference, p.side ORDER BY p.currency, p.amount, p.id) AS rank
-    FROM nightjar.differences p
-    WHERE p.job = $1 AND p.account = $2 AND p.cleared_at IS NULL AND p.resolved_at IS NULL
-        AND p.side <> 'worker'
-), verdict AS (
-    SELECT a.id, b.id AS partner_id, CASE WHEN b.id IS NULL THEN a.grace_ends
-        ELSE least(a.listed_at, now()) END AS listed_at,
-        CASE WHEN b.id IS NOT NULL AND a.side = 'internal' THEN NULL
-            WHEN b.currency <> a.currency THEN 'currency'
-            WHEN b.id IS NOT NULL THEN 'amount'
-            WHEN a.repeated THEN 'duplicate'
-            WHEN a.side = 'provider' THEN 'missing_internal'
-            ELSE 'missing_provider' END AS type
-    FROM pool a LEFT JOIN pool b ON b.kind = a.kind AND b.reference = a.reference AND b.rank = a.rank
-        AND b.side <> a.side
-)
-UPDATE nightjar.differences d SET partner_id = v.partner_id, type = v.type, listed_at = v.listed_at
-FROM verdict v
-WHERE d.id = v.id AND d.job = $1 AND d.account = $2 AND d.cleared_at IS NULL
-    AND (d.partner_id, d.type, d.listed_at) IS DISTINCT FROM (v.partner_id, v.type, v.listed_at)
+const unlistedDays = `-- name: unlistedDays :many
+SELECT DISTINCT side, date FROM nightjar.unmatched
+WHERE job = $1 AND account = $2 AND type IS NOT NULL AND listed_at IS NULL AND cleared_at IS NULL
 `
 
-type differencesClassifyParams struct {
+type unlistedDaysParams struct {
 	Job     string `json:"job"`
 	Account string `json:"account"`
 }
 
-// differencesClassify names what is wrong with each record that is left. Two with the same kind and reference differ
-// in currency or amount, which is listed at once; a record alone is listed when its grace ends.
-func (q *querySet) differencesClassify(ctx context.Context, arg differencesClassifyParams) error {
-	_, err := q.db.Exec(ctx, differencesClassify, arg.Job, arg.Account)
-	return err
+type unlistedDaysRow struct {
+	Side side          `json:"side"`
+	Date schedule.Date `json:"date"`
 }
 
-const differencesClear = `-- name: differencesClear :one
-WITH pool AS (
-    SELECT p.id, row_number() OVER (PARTITION BY p.kind, p.reference, p.currency, p.amount, p.side
-        ORDER BY p.id) AS rank,
-        least(count(*) FILTER (WHERE p.side = 'provider') OVER same,
-            count(*) FILTER (WHERE p.side = 'internal') OVER same) AS pairs
-    FROM nightjar.differences p WHERE p.job = $1 AND p.account = $2 AND p.cleared_at IS NULL
-        AND p.side <> 'worker'
-    WINDOW same AS (PARTITION BY p.kind, p.reference, p.currency, p.amount)
-), changed AS (
-    UPDATE nightjar.differences d SET cleared_at = CASE WHEN pool.rank <= pool.pairs
-        THEN now() END, repeated = pool.rank > pool.pairs
-    FROM pool WHERE d.id = pool.id AND pool.pairs > 0 AND d.job = $1 AND d.account = $2 AND d.cleared_at IS NULL
-    RETURNING d.cleared_at
-)
-SELECT (count(cleared_at) / 2)::bigint FROM changed
+func (q *querySet) unlistedDays(ctx context.Context, arg unlistedDaysParams) ([]unlistedDaysRow, error) {
+	rows, err := q.db.Query(ctx, unlistedDays, arg.Job, arg.Account)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []unlistedDaysRow{}
+	for rows.Next() {
+		var i unlistedDaysRow
+		if err := rows.Scan(&i.Side, &i.Date); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const unmatchedDays = `-- name: unmatchedDays :many
+SELECT DISTINCT date, date_bin('15 minutes', occurred_at, 'epoch'::timestamptz)::timestamptz AS at
+FROM nightjar.unmatched
+WHERE job = $1 AND account = $2 AND cleared_at IS NULL AND resolved_at IS NULL AND side <> 'worker'
 `
 
-type differencesClearParams struct {
+type unmatchedDaysParams struct {
 	Job     string `json:"job"`
 	Account string `json:"account"`
 }
 
-// differencesClear pairs off the account's waiting records that agree exactly, oldest first, and returns the number
-// of pairs. What is left of such a group has a matched twin.
-func (q *querySet) differencesClear(ctx context.Context, arg differencesClearParams) (int64, error) {
-	row := q.db.QueryRow(ctx, differencesClear, arg.Job, arg.Account)
-	var column_1 int64
-	err := row.Scan(&column_1)
-	return column_1, err
+type unmatchedDaysRow struct {
+	Date schedule.Date `json:"date"`
+	At   time.Time     `json:"at"`
 }
 
-const recordsDelete = `-- name: recordsDelete :exec
-DELETE FROM nightjar.records WHERE run_id = $1 AND (side = 'internal' OR $2::boolean)
+// unmatchedDays says on which days, and at which quarters of an hour, an account has unresolved records.
+func (q *querySet) unmatchedDays(ctx context.Context, arg unmatchedDaysParams) ([]unmatchedDaysRow, error) {
+	rows, err := q.db.Query(ctx, unmatchedDays, arg.Job, arg.Account)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []unmatchedDaysRow{}
+	for rows.Next() {
+		var i unmatchedDaysRow
+		if err := rows.Scan(&i.Date, &i.At); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const unmatchedDelete = `-- name: unmatchedDelete :exec
+DELETE FROM nightjar.unmatched WHERE id = ANY($1::bigint[])
 `
 
-type recordsDeleteParams struct {
-	RunID       int64 `json:"run_id"`
-	ProviderToo bool  `json:"provider_too"`
-}
-
-func (q *querySet) recordsDelete(ctx context.Context, arg recordsDeleteParams) error {
-	_, err := q.db.Exec(ctx, recordsDelete, arg.RunID, arg.ProviderToo)
+func (q *querySet) unmatchedDelete(ctx context.Context, ids []int64) error {
+	_, err := q.db.Exec(ctx, unmatchedDelete, ids)
 	return err
 }
 
-const recordsInsert = `-- name: recordsInsert :exec
-INSERT INTO nightjar.records (run_id, job, account, side, first_at, last_at, ids, keys, amounts, times, lines, gross,
-    fees)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+const unmatchedHashes = `-- name: unmatchedHashes :many
+SELECT hash FROM nightjar.unmatched
+WHERE job = $1 AND account = $2 AND cleared_at IS NULL AND side <> 'worker'
 `
 
-type recordsInsertParams struct {
-	RunID   int64       `json:"run_id"`
-	Job     string      `json:"job"`
-	Account string      `json:"account"`
-	Side    side        `json:"side"`
-	FirstAt time.Time   `json:"first_at"`
-	LastAt  time.Time   `json:"last_at"`
-	Ids     []string    `json:"ids"`
-	Keys    []string    `json:"keys"`
-	Amounts []int64     `json:"amounts"`
-	Times   []time.Time `json:"times"`
-	Lines   []string    `json:"lines"`
-	Gross   []int64     `json:"gross"`
-	Fees    []int64     `json:"fees"`
+type unmatchedHashesParams struct {
+	Job     string `json:"job"`
+	Account string `json:"account"`
 }
 
-func (q *querySet) recordsInsert(ctx context.Context, arg recordsInsertParams) error {
-	_, err := q.db.Exec(ctx, recordsInsert,
-		arg.RunID,
+func (q *querySet) unmatchedHashes(ctx context.Context, arg unmatchedHashesParams) ([]int32, error) {
+	rows, err := q.db.Query(ctx, unmatchedHashes, arg.Job, arg.Account)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []int32{}
+	for rows.Next() {
+		var hash int32
+		if err := rows.Scan(&hash); err != nil {
+			return nil, err
+		}
+		items = append(items, hash)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const unmatchedHashesOf = `-- name: unmatchedHashesOf :many
+SELECT hash FROM nightjar.unmatched
+WHERE job = $1 AND account = $2 AND NOT withdrawn AND source_id = ANY($3::bigint[])
+`
+
+type unmatchedHashesOfParams struct {
+	Job     string  `json:"job"`
+	Account string  `json:"account"`
+	Sources []int64 `json:"sources"`
+}
+
+func (q *querySet) unmatchedHashesOf(ctx context.Context, arg unmatchedHashesOfParams) ([]int32, error) {
+	rows, err := q.db.Query(ctx, unmatchedHashesOf, arg.Job, arg.Account, arg.Sources)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []int32{}
+	for rows.Next() {
+		var hash int32
+		if err := rows.Scan(&hash); err != nil {
+			return nil, err
+		}
+		items = append(items, hash)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const unmatchedList = `-- name: unmatchedList :exec
+UPDATE nightjar.unmatched SET listed_at = grace_ends
+WHERE job = $1 AND account = $2 AND type IS NOT NULL AND listed_at IS NULL AND cleared_at IS NULL
+    AND side = $3 AND date = ANY(($4::text[])::date[])
+`
+
+type unmatchedListParams struct {
+	Job     string   `json:"job"`
+	Account string   `json:"account"`
+	Side    side     `json:"side"`
+	Dates   []string `json:"dates"`
+}
+
+func (q *querySet) unmatchedList(ctx context.Context, arg unmatchedListParams) error {
+	_, err := q.db.Exec(ctx, unmatchedList,
 		arg.Job,
 		arg.Account,
 		arg.Side,
-		arg.FirstAt,
-		arg.LastAt,
-		arg.Ids,
-		arg.Keys,
-		arg.Amounts,
-		arg.Times,
-		arg.Lines,
-		arg.Gross,
-		arg.Fees,
+		arg.Dates,
 	)
 	return err
 }
 
-const pruneDifferences = `-- name: pruneDifferences :execrows
-DELETE FROM nightjar.differences WHERE id IN (
-    SELECT d.id FROM nightjar.differences d WHERE least(d.cleared_at, d.resolved_at) < now() - ($1::interval)
-        LIMIT 5000)
+const unmatchedOnProviderSide = `-- name: unmatchedOnProviderSide :one
+SELECT count(*) FILTER (WHERE source_id = ANY($1::bigint[])) AS own, count(*) AS every
+FROM nightjar.unmatched WHERE job = $2 AND account = $3 AND side = 'provider' AND cleared_at IS NULL
 `
 
-func (q *querySet) pruneDifferences(ctx context.Context, age time.Duration) (int64, error) {
-	result, err := q.db.Exec(ctx, pruneDifferences, age)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+type unmatchedOnProviderSideParams struct {
+	Own     []int64 `json:"own"`
+	Job     string  `json:"job"`
+	Account string  `json:"account"`
 }
 
-const pruneRecords = `-- name: pruneRecords :execrows
-WITH totals AS (DELETE FROM nightjar.totals t WHERE t.run_id = $1)
-DELETE FROM nightjar.records WHERE ctid = ANY(ARRAY(SELECT r.ctid FROM nightjar.records r WHERE r.run_id = $1
-    LIMIT 100))
+type unmatchedOnProviderSideRow struct {
+	Own   int64 `json:"own"`
+	Every int64 `json:"every"`
+}
+
+func (q *querySet) unmatchedOnProviderSide(ctx context.Context, arg unmatchedOnProviderSideParams) (unmatchedOnProviderSideRow, error) {
+	row := q.db.QueryRow(ctx, unmatchedOnProviderSide, arg.Own, arg.Job, arg.Account)
+	var i unmatchedOnProviderSideRow
+	err := row.Scan(&i.Own, &i.Every)
+	return i, err
+}
+
+const unmatchedPut = `-- name: unmatchedPut :many
+WITH put AS (
+    SELECT id, source_id, date::date AS date, hash, side, kind, reference, currency, amount, occurred_at, position,
+        grace_ends, nullif(type, '') AS type, nullif(partner_id, 0) AS partner_id, provider_sum, internal_sum,
+        internal_currency, nullif(listed_at, '0001-01-01 00:00Z') AS listed_at,
+        nullif(cleared_at, '0001-01-01 00:00Z') AS cleared_at, withdrawn
+    FROM (SELECT unnest($4::bigint[]) AS id, unnest($5::bigint[]) AS source_id, unnest($6::text[]) AS date,
+        unnest($7::int4[]) AS hash, unnest($8::text[]) AS side, unnest($9::text[]) AS kind,
+        unnest($10::text[]) AS reference, unnest($11::text[]) AS currency,
+        unnest($12::bigint[]) AS amount, unnest($13::timestamptz[]) AS occurred_at,
+        unnest($14::integer[]) AS position, unnest($15::timestamptz[]) AS grace_ends,
+        unnest($16::text[]) AS type, unnest($17::bigint[]) AS partner_id,
+        unnest($18::bigint[]) AS provider_sum, unnest($19::bigint[]) AS internal_sum,
+        unnest($20::text[]) AS internal_currency, unnest($21::timestamptz[]) AS listed_at,
+        unnest($22::timestamptz[]) AS cleared_at, unnest($23::boolean[]) AS withdrawn) given
+), updated AS (
+    UPDATE nightjar.unmatched u SET source_id = p.source_id, date = p.date, amount = p.amount,
+        occurred_at = p.occurred_at, position = p.position, type = p.type, partner_id = p.partner_id,
+        provider_sum = p.provider_sum, internal_sum = p.internal_sum, internal_currency = p.internal_currency,
+        listed_at = p.listed_at, cleared_at = p.cleared_at, withdrawn = p.withdrawn
+    FROM put p WHERE u.id = p.id AND u.id = ANY(ARRAY(SELECT id FROM put WHERE id <> 0))
+)
+INSERT INTO nightjar.unmatched (run_id, job, account, source_id, date, hash, side, kind, reference, currency, amount,
+    occurred_at, position, grace_ends, type, partner_id, provider_sum, internal_sum, internal_currency, listed_at,
+    cleared_at)
+SELECT $1, $2, $3, source_id, date, hash, side, kind, reference, currency, amount,
+    occurred_at, position, grace_ends, type, partner_id, provider_sum, internal_sum, internal_currency, listed_at,
+    cleared_at
+FROM put WHERE id = 0
+RETURNING id
 `
 
-func (q *querySet) pruneRecords(ctx context.Context, runID int64) (int64, error) {
-	result, err := q.db.Exec(ctx, pruneRecords, runID)
+type unmatchedPutParams struct {
+	RunID              int64       `json:"run_id"`
+	Job                string      `json:"job"`
+	Account            string      `json:"account"`
+	Ids                []int64     `json:"ids"`
+	Sources            []int64     `json:"sources"`
+	Dates              []string    `json:"dates"`
+	Hashes             []int32     `json:"hashes"`
+	Sides              []string    `json:"sides"`
+	Kinds              []string    `json:"kinds"`
+	Refs               []string    `json:"refs"`
+	Currencies         []string    `json:"currencies"`
+	Amounts            []int64     `json:"amounts"`
+	Times              []time.Time `json:"times"`
+	Positions          []int       `json:"positions"`
+	GraceEnds          []time.Time `json:"grace_ends"`
+	Types              []string    `json:"types"`
+	Partners           []int64     `json:"partners"`
+	ProviderSums       []int64     `json:"provider_sums"`
+	InternalSums       []int64     `json:"internal_sums"`
+	InternalCurrencies []string    `json:"internal_currencies"`
+	Listed             []time.Time `json:"listed"`
+	Cleared            []time.Time `json:"cleared"`
+	Withdrawn          []bool      `json:"withdrawn"`
+}
+
+// unmatchedPut updates the rows that have an id, adds the others, and returns their new ids. A zero stands for NULL.
+func (q *querySet) unmatchedPut(ctx context.Context, arg unmatchedPutParams) ([]int64, error) {
+	rows, err := q.db.Query(ctx, unmatchedPut,
+		arg.RunID,
+		arg.Job,
+		arg.Account,
+		arg.Ids,
+		arg.Sources,
+		arg.Dates,
+		arg.Hashes,
+		arg.Sides,
+		arg.Kinds,
+		arg.Refs,
+		arg.Currencies,
+		arg.Amounts,
+		arg.Times,
+		arg.Positions,
+		arg.GraceEnds,
+		arg.Types,
+		arg.Partners,
+		arg.ProviderSums,
+		arg.InternalSums,
+		arg.InternalCurrencies,
+		arg.Listed,
+		arg.Cleared,
+		arg.Withdrawn,
+	)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	return result.RowsAffected(), nil
+	defer rows.Close()
+	items := []int64{}
+	for rows.Next() {
+		var id int64
+		if err := rows.Scan(&id); err != nil {
+			return nil, err
+		}
+		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }

@@ -156,12 +156,30 @@ type Digest struct {
 	Accounts   int64    `json:"accounts"`
 	Unfinished []string `json:"unfinished"`
 	Matched    int64    `json:"matched"`
-	// Waiting records have no partner yet and are within their grace.
+	// LeftOut counts the files' rows that are no records, and Missing says whose files have stopped coming.
+	LeftOut int64    `json:"left_out,omitempty"`
+	Missing []string `json:"missing,omitempty"`
+	// Changed has the earlier dates whose records have changed since they were read.
+	Changed []schedule.Date `json:"changed,omitempty"`
+	// Waiting records have no partner yet, and are within their grace or wait for a file.
 	Waiting int64 `json:"waiting"`
 	// Open counts the job's unresolved differences, which ByType breaks down.
 	Open   int64    `json:"open"`
 	ByType []Figure `json:"by_type"`
 	Totals []Total  `json:"totals"`
+	// Largest has the open differences with the most money at stake.
+	Largest []Difference `json:"largest,omitempty"`
+}
+
+// Difference is one that a digest names. Each side is an amount with its currency, or is empty.
+type Difference struct {
+	ID        int64         `json:"id"`
+	Type      string        `json:"type"`
+	Date      schedule.Date `json:"date"`
+	Kind      string        `json:"kind"`
+	Reference string        `json:"reference"`
+	Provider  string        `json:"provider"`
+	Internal  string        `json:"internal"`
 }
 
 // Total sums the provider's records of one kind in one currency.

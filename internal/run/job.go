@@ -131,6 +131,8 @@ type Traits struct {
 type Summary struct {
 	// Result is a phrase such as "120 of 126 removed, 6 kept", and Detail may say more.
 	Result, Detail string
+	// Missing, if set, says that what the job reads has stopped coming.
+	Missing string
 	// Fields is a JSON object whose fields are added to the run's in the output of commands. They are a contract.
 	Fields json.RawMessage
 }

@@ -1116,35 +1116,6 @@ func (q *querySet) runByKey(ctx context.Context, key string) (Run, error) {
 	return i, err
 }
 
-const runDates = `-- name: runDates :many
-SELECT id, date FROM nightjar.runs WHERE id = ANY($1::bigint[])
-`
-
-type runDatesRow struct {
-	ID   int64         `json:"id"`
-	Date schedule.Date `json:"date"`
-}
-
-func (q *querySet) runDates(ctx context.Context, ids []int64) ([]runDatesRow, error) {
-	rows, err := q.db.Query(ctx, runDates, ids)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	items := []runDatesRow{}
-	for rows.Next() {
-		var i runDatesRow
-		if err := rows.Scan(&i.ID, &i.Date); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const runDescribe = `-- name: runDescribe :exec
 UPDATE nightjar.runs SET rule_text = ($1::text)::json, wording = ($2::text)::json WHERE id = $3
 `
@@ -1223,30 +1194,6 @@ FOR NO KEY UPDATE SKIP LOCKED
 
 func (q *querySet) runIDsLock(ctx context.Context, ids []int64) ([]int64, error) {
 	rows, err := q.db.Query(ctx, runIDsLock, ids)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	items := []int64{}
-	for rows.Next() {
-		var id int64
-		if err := rows.Scan(&id); err != nil {
-			return nil, err
-		}
-		items = append(items, id)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const runIDsOnDate = `-- name: runIDsOnDate :many
-SELECT r.id FROM nightjar.jobs j JOIN nightjar.runs r ON r.job = j.name AND r.date = $1
-`
-
-func (q *querySet) runIDsOnDate(ctx context.Context, date schedule.Date) ([]int64, error) {
-	rows, err := q.db.Query(ctx, runIDsOnDate, date)
 	if err != nil {
 		return nil, err
 	}
@@ -1731,43 +1678,6 @@ UPDATE nightjar.runs SET awaits_mail = false WHERE id = ANY($1::bigint[]) AND aw
 func (q *querySet) runsMailed(ctx context.Context, ids []int64) error {
 	_, err := q.db.Exec(ctx, runsMailed, ids)
 	return err
-}
-
-const runsMatched = `-- name: runsMatched :many
-SELECT id, window_start, replaced FROM nightjar.runs
-WHERE job = $1 AND account = $2 AND finalized_at IS NOT NULL AND state <> 'cancelled' ORDER BY finalized_at
-`
-
-type runsMatchedParams struct {
-	Job     string `json:"job"`
-	Account string `json:"account"`
-}
-
-type runsMatchedRow struct {
-	ID          int64     `json:"id"`
-	WindowStart time.Time `json:"window_start"`
-	Replaced    bool      `json:"replaced"`
-}
-
-// runsMatched lists an account's runs that were worked to their end, in the order in which that happened.
-func (q *querySet) runsMatched(ctx context.Context, arg runsMatchedParams) ([]runsMatchedRow, error) {
-	rows, err := q.db.Query(ctx, runsMatched, arg.Job, arg.Account)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	items := []runsMatchedRow{}
-	for rows.Next() {
-		var i runsMatchedRow
-		if err := rows.Scan(&i.ID, &i.WindowStart, &i.Replaced); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
 }
 
 const runsOnDate = `-- name: runsOnDate :many

@@ -189,31 +189,6 @@ func (s Store) AwaitingWorkers(ctx context.Context, jobs []string) ([]Run, error
 	return runs, reading(err)
 }
 
-// Completed is a run that was worked to its end.
-type Completed = runsMatchedRow
-
-// CompletedFor returns an account's completed runs, in the order in which they were finalized.
-func (s Store) CompletedFor(ctx context.Context, job, account string) ([]Completed, error) {
-	runs, err := queries(s.db).runsMatched(ctx, runsMatchedParams{Job: job, Account: account})
-	return runs, reading(err)
-}
-
-// IDsOnDate returns the ids of all jobs' runs on a date.
-func (s Store) IDsOnDate(ctx context.Context, date schedule.Date) ([]int64, error) {
-	ids, err := queries(s.db).runIDsOnDate(ctx, date)
-	return ids, reading(err)
-}
-
-// Dates returns the date of each of the runs.
-func (s Store) Dates(ctx context.Context, ids []int64) (map[int64]schedule.Date, error) {
-	rows, err := queries(s.db).runDates(ctx, ids)
-	dates := make(map[int64]schedule.Date, len(rows))
-	for _, row := range rows {
-		dates[row.ID] = row.Date
-	}
-	return dates, reading(err)
-}
-
 // AccountDate is a date on which an account should have a run.
 type AccountDate = datesMissedRow
 

@@ -1,7 +1,7 @@
 -- name: owe :exec
 INSERT INTO nightjar.unmailed (run_id, kind, period, job, ends_at, terms)
 VALUES (@run_id, @kind, @period, @job, @ends_at, (@terms::text)::json)
-ON CONFLICT (run_id, kind) DO NOTHING;
+ON CONFLICT (run_id, kind) DO UPDATE SET terms = excluded.terms;
 
 -- name: periodsEnded :many
 SELECT DISTINCT period FROM nightjar.unmailed

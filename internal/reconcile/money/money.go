@@ -5,7 +5,7 @@ package money
 import (
 	"errors"
 	"math"
-	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/bojanz/currency"
@@ -69,6 +69,7 @@ func ParseCurrency(text string) (Currency, int, error) {
 var (
 	errAmount    = errors.New("not an amount")
 	errPrecision = errors.New("the amount has more decimals than its currency, and nothing is rounded")
+	errSymbol    = errors.New("the letters or the symbol beside the amount do not stand for its currency")
 	errTooLarge  = errors.New("the amount is too large")
 	errAmbiguous = errors.New(`the amount's point or comma could be read two ways; set provider.decimal to "." or ","`)
 )
@@ -128,57 +129,20 @@ func allDigits(text string) bool {
 	return true
 }
 
-var spacing = strings.NewReplacer("\u00a0", " ", "\u202f", " ", "'", " ", "’", " ", "−", "-")
+// Abs returns the amount without its sign.
+func (a Amount) Abs() Amount { return max(a, -a) }
 
-// ParseWritten reads a major-unit amount as a file has it, with any sign and thousands groups. With no decimal mark
-// declared it takes a point, and refuses whatever another convention would read differently.
-func ParseWritten(text, mark string, digits int) (Amount, error) {
-	if strings.ContainsFunc(text, func(c rune) bool { return c < '+' || c > '9' }) {
-		text = spacing.Replace(text)
+// Sign returns -1 for a negative amount, and otherwise 1.
+func (a Amount) Sign() Amount {
+	if a < 0 {
+		return -1
 	}
-	text, negative := strings.CutPrefix(text, "-")
-	if !negative && strings.HasPrefix(text, "(") && strings.HasSuffix(text, ")") {
-		text = text[1 : len(text)-1]
-		negative = true
-	} else if !negative {
-		text = strings.TrimPrefix(text, "+")
-	}
-	point, group := ".", ","
-	if mark == "," {
-		point, group = ",", "."
-	}
-	whole, fraction, pointed := strings.Cut(text, point)
-	if mark == "" && readsTwoWays(whole, fraction, pointed, digits) {
-		return 0, errAmbiguous
-	}
-	if !allDigits(whole) {
-		groups := strings.Split(strings.ReplaceAll(whole, group, " "), " ")
-		if !areThousands(groups) {
-			return 0, errAmount
-		}
-		whole = strings.Join(groups, "")
-	}
-	return fromDigits(negative, whole, fraction, Major, digits)
+	return 1
 }
 
-// readsTwoWays reports whether someone who writes a decimal comma would mean another amount by the same text.
-func readsTwoWays(whole, fraction string, pointed bool, digits int) bool {
-	commaMayBeDecimal := strings.Contains(fraction, ",") || !pointed && strings.Contains(whole, ",")
-	if commaMayBeDecimal {
-		return true
-	}
-	// In 12.500 the point may set off thousands, unless the currency has three decimals.
-	threeDigitsFollow := len(fraction) == 3 && allDigits(fraction) && digits != 3
-	return threeDigitsFollow && len(whole) <= 3 && strings.Trim(whole, "0") != ""
-}
-
-// areThousands reports whether the groups are those of a number such as 1,234,567.
-func areThousands(groups []string) bool {
-	first := groups[0]
-	if first == "" || len(first) > 3 || first[0] == '0' {
-		return false
-	}
-	return !slices.ContainsFunc(groups[1:], func(group string) bool { return len(group) != 3 })
+// In writes the amount in the currency's major units.
+func (a Amount) In(code Currency) string {
+	return Format(strconv.FormatInt(int64(a), 10), string(code))
 }
 
 // Format writes an Amount's digits, or those of a sum too large for one, in major units.

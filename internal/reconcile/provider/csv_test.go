@@ -11,32 +11,35 @@ import (
 	"github.com/nightjar-run/nightjar/internal/run"
 )
 
-// read returns a file's records, one to a line, or the error.
-func read(t *testing.T, p Config, text string) string {
+// read returns a file's records, one to a line, or the error. The earlier files are those of the days before.
+func read(t *testing.T, p Config, text string, earlier ...string) string {
 	t.Helper()
 	p.Type = CSV
-	p.Path = filepath.Join(t.TempDir(), "file.csv")
-	if err := os.WriteFile(p.Path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
+	dir := t.TempDir()
+	p.Path = "{date}-file.csv"
+	file := File{Date: "2027-01-02", path: filepath.Join(dir, "2027-01-02-file.csv")}
+	for i, text := range append([]string{text}, earlier...) {
+		path := filepath.Join(dir, string(file.Date.Add(-i))+"-file.csv")
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
 	}
-	var lines []string
-	f, err := New(p, run.Spec{}, "")
+	var lines string
+	f, err := New(p, run.Spec{}, dir)
 	if err == nil {
-		err = f.(*files).scan(p.Path, time.Time{}, func(r Record) error {
-			lines = append(
-				lines,
-				fmt.Sprintln(
-					r.Kind, r.Reference, r.Currency, r.Amount, r.Settled, r.Gross, r.Fee,
-					r.At.UTC().Format(time.RFC3339),
-				),
-			)
+		err = f.(*Folder).read(&file, run.Run{}, func(r Record) error {
+			at := r.At.UTC().Format(time.RFC3339)
+			lines += fmt.Sprintln(r.Kind, r.Reference, r.Currency, r.Amount, r.Settled, r.Gross, r.Fee, at)
 			return nil
 		})
 	}
 	if err != nil {
 		return err.Error()
 	}
-	return strings.Join(lines, "")
+	if file.LeftOut > 0 {
+		lines += fmt.Sprint(file.LeftOut, " left out")
+	}
+	return strings.ReplaceAll(lines, " 0001-01-01T00:00:00Z", "")
 }
 
 const adyen = `Psp Reference,Merchant Reference,Creation Date,TimeZone,Type,Modification Reference,` +
@@ -104,6 +107,8 @@ func TestNothingIsGuessed(t *testing.T) {
 			"2027-01-01 16:30:00", "01/02/2027 16:30:00",
 			`line 3, column "Creation Date": the date is not written as YYYY-MM-DD`,
 		},
+		{"Refunded", "Returned", `line 3, column "Type": the kind "Returned" is not known; map it`},
+		{"GBP,,100,EUR", "EUR,,100,EUR", `line 2, column "Net Credit (NC)": it is not the gross amount less the fee`},
 		{"PST", "IST", `line 3, column "TimeZone"`},
 		{"GBP,25.5", "£,25.5", `line 3, column "Gross Currency"`},
 		{"EUR,85.5,,,", "EUR,85", `line 4, column "Commission (NC)": the row ends before it`},

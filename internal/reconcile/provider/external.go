@@ -30,8 +30,8 @@ func (external) CheckSeveral([]string) error             { return nil }
 func (external) CheckEnvironment() error                 { return nil }
 func (external) Rehearse(context.Context, run.Run) error { return nil }
 
-func (external) Plan(context.Context, run.Run, time.Time) ([]run.NewPage, error) {
-	return []run.NewPage{newPage(run.External, chainLink{})}, nil
+func (external) Plan(context.Context, run.Run, time.Time, Known) (Plan, error) {
+	return Plan{Pages: []run.NewPage{newPage(run.External, chainLink{})}}, nil
 }
 
 func (external) Read(context.Context, *run.Task) (Page, error) {
@@ -113,11 +113,17 @@ func (s *Submission) Read(task *run.Task, units money.Units) (Page, error) {
 		return Page{}, err
 	}
 	records := make([]Record, len(s.Records))
+	var written signs
 	for i, given := range s.Records {
 		given.ID = cmp.Or(given.ID, fmt.Sprintf("page-%d-%d", task.ID, i))
 		if err := given.read(&records[i], units); err != nil {
 			return Page{}, failure.InArgument(fmt.Sprintf("records[%d]", i), "%w", err)
 		}
+		written.note(records[i])
+	}
+	for i := range records {
+		written.turnAmounts(&records[i])
+		written.turnFee(&records[i])
 	}
 	page := Page{Records: scanOf(records)}
 	if s.NextCursor != "" {

@@ -7,11 +7,15 @@ package provider
 import (
 	"context"
 	"encoding/json"
+	"reflect"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/nightjar-run/nightjar/internal/delivery"
 	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/reconcile/money"
 	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
@@ -25,8 +29,8 @@ type Provider interface {
 	CheckEnvironment() error
 	// Rehearse reads a run's records as far as that takes no request to the provider.
 	Rehearse(ctx context.Context, r run.Run) error
-	// Plan returns a run's first pages.
-	Plan(ctx context.Context, r run.Run, now time.Time) ([]run.NewPage, error)
+	// Plan says what a run has to read, given what has been read before.
+	Plan(ctx context.Context, r run.Run, now time.Time, known Known) (Plan, error)
 	// Read does what one of those pages needs before its transaction begins.
 	Read(ctx context.Context, task *run.Task) (Page, error)
 }
@@ -41,9 +45,18 @@ type Traits struct {
 	External bool
 }
 
+// Plan is what a run has to read.
+type Plan struct {
+	Pages []run.NewPage
+	// Touched has the known files that have a new stamp and their old content.
+	Touched []File
+}
+
 // Page is what one page holds.
 type Page struct {
 	Records Scan
+	// File is set if the page is a file. It is complete once Records has given them all.
+	File *File
 	// Next is the pages that follow from this one.
 	Next []run.NewPage
 }
@@ -90,6 +103,32 @@ type Config struct {
 	Decimal    string            `toml:"decimal"`
 	DateLayout string            `toml:"date_layout"`
 	Zone       *schedule.Zone    `toml:"timezone" json:"-"`
+
+	Days     schedule.Weekdays   `toml:"days" json:"-"`
+	Encoding string              `toml:"encoding" json:",omitzero"`
+	Currency string              `toml:"currency" json:",omitzero"`
+	Amounts  money.Units         `toml:"amounts" json:",omitzero"`
+	Only     map[string][]string `toml:"only" json:",omitzero"`
+}
+
+// settingsOf names the settings that each type of provider goes by.
+var settingsOf = map[Type]string{
+	Stripe: "type reference key_env url rate",
+	CSV: "type reference path preset columns kinds separator decimal date_layout timezone days encoding currency " +
+		"amounts only",
+	External: "type",
+}
+
+// checkUnused refuses a setting that does nothing for the type of provider, since its author expects something of it.
+func (c Config) checkUnused(job run.Spec) error {
+	used := strings.Fields(settingsOf[c.Type])
+	for field, value := range reflect.ValueOf(c).Fields() {
+		name := field.Tag.Get("toml")
+		if !value.IsZero() && !slices.Contains(used, name) {
+			return job.Wrong("provider."+name, "does nothing for a provider of type %q; remove it", c.Type)
+		}
+	}
+	return nil
 }
 
 // Rule returns the settings that decide how records are read. Where the provider is reached is no part of it, so
@@ -109,15 +148,19 @@ func New(c Config, job run.Spec, dir string) (Provider, error) {
 	if !referenceChoice.MatchString(c.Reference) {
 		return nil, job.Wrong("provider.reference", `must be "source", "payment_intent" or "metadata.KEY"`)
 	}
+	if settingsOf[c.Type] == "" {
+		return nil, job.Wrong("provider.type", `must be "stripe", "csv" or "external"`)
+	}
+	if err := c.checkUnused(job); err != nil {
+		return nil, err
+	}
 	switch c.Type {
 	case Stripe:
 		return newStripe(c, job)
 	case CSV:
-		return newFiles(c, job, dir)
-	case External:
-		return external{}, nil
+		return newFolder(c, job, dir)
 	}
-	return nil, job.Wrong("provider.type", `must be "stripe", "csv" or "external"`)
+	return external{}, nil
 }
 
 func newPage[Input any](kind run.PageKind, input Input) run.NewPage {

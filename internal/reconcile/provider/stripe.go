@@ -17,7 +17,6 @@ import (
 
 	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/httpclient"
-	"github.com/nightjar-run/nightjar/internal/reconcile/money"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
 
@@ -28,6 +27,9 @@ const (
 	maxSplits = 5
 	// settling is how long after a window closes Stripe may still be adding to it.
 	settling = 5 * time.Minute
+
+	// stripeVersion is pinned, so that a change of the account's own version changes no reply.
+	stripeVersion = "2026-03-25.dahlia"
 
 	stripePage run.PageKind = "stripe"
 )
@@ -73,10 +75,10 @@ func (api *stripe) CheckEnvironment() error {
 
 func (*stripe) Rehearse(context.Context, run.Run) error { return nil }
 
-func (*stripe) Plan(_ context.Context, r run.Run, now time.Time) ([]run.NewPage, error) {
+func (*stripe) Plan(_ context.Context, r run.Run, now time.Time, _ Known) (Plan, error) {
 	page := newPage(stripePage, slice{From: r.WindowStart.Unix(), To: r.WindowEnd.Unix()})
 	page.Delay = max(r.WindowEnd.Add(settling).Sub(now), 0)
-	return []run.NewPage{page}, nil
+	return Plan{Pages: []run.NewPage{page}}, nil
 }
 
 // slice is a Stripe page's input: a half-open stretch of seconds, and the place reached in its cursor chain.
@@ -102,34 +104,6 @@ func (s slice) rest(last balanceTransaction) []run.NewPage {
 	return []run.NewPage{newPage(stripePage, s), newPage(stripePage, older)}
 }
 
-type balanceTransaction struct {
-	ID       string       `json:"id"`
-	Created  int64        `json:"created"`
-	Amount   int64        `json:"amount"`
-	Fee      int64        `json:"fee"`
-	Currency string       `json:"currency"`
-	Type     string       `json:"type"`
-	Category string       `json:"reporting_category"`
-	Source   stripeObject `json:"source"`
-}
-
-// stripeObject is a field that Stripe gives as null, as an id or expanded.
-type stripeObject struct {
-	ID            string            `json:"id"`
-	Amount        *int64            `json:"amount"`
-	Currency      string            `json:"currency"`
-	PaymentIntent *stripeObject     `json:"payment_intent"`
-	Metadata      map[string]string `json:"metadata"`
-}
-
-func (o *stripeObject) UnmarshalJSON(data []byte) error {
-	if data[0] == '"' {
-		return json.Unmarshal(data, &o.ID)
-	}
-	type expanded stripeObject
-	return json.Unmarshal(data, (*expanded)(o))
-}
-
 type stripeList struct {
 	Data    []balanceTransaction `json:"data"`
 	HasMore *bool                `json:"has_more"`
@@ -147,7 +121,7 @@ func (api *stripe) Read(ctx context.Context, task *run.Task) (Page, error) {
 	}
 	records := make([]Record, len(list.Data))
 	for i, t := range list.Data {
-		records[i], err = api.record(t)
+		records[i], err = t.record(api.config.Reference)
 		if err != nil {
 			return Page{}, faulty("Stripe: record %d of the page: %w", i+1, err)
 		}
@@ -169,12 +143,18 @@ func (api *stripe) fetch(ctx context.Context, account string, s slice) (list str
 		"limit": {"100"}, "expand[]": {"data.source"},
 		"created[gte]": {strconv.FormatInt(s.From, 10)}, "created[lt]": {strconv.FormatInt(s.To, 10)},
 	}
+	if strings.HasPrefix(api.config.Reference, "metadata.") {
+		query.Add("expand[]", "data.source.charge")
+	}
 	if s.After != "" {
 		query.Set("starting_after", s.After)
 	}
 	request := httpclient.Request{
 		URL: api.config.URL + "/v1/balance_transactions?" + query.Encode(), Timeout: time.Minute,
-		Header: http.Header{"Authorization": {"Bearer " + strings.TrimSpace(os.Getenv(api.config.KeyEnv))}},
+		Header: http.Header{
+			"Authorization":  {"Bearer " + strings.TrimSpace(os.Getenv(api.config.KeyEnv))},
+			"Stripe-Version": {stripeVersion},
+		},
 	}
 	if strings.HasPrefix(account, "acct_") {
 		request.Header.Set("Stripe-Account", account)
@@ -214,57 +194,4 @@ func (api *stripe) limiter(account string) *rate.Limiter {
 		api.limiters[account] = rate.NewLimiter(rate.Every(api.config.Rate.Gap), 1)
 	}
 	return api.limiters[account]
-}
-
-func (api *stripe) record(t balanceTransaction) (r Record, err error) {
-	r = Record{ID: t.ID, Kind: ParseKind(cmp.Or(t.Category, t.Type)), At: time.Unix(t.Created, 0)}
-	r.Reference = api.reference(t.Source)
-	r.Settled, r.Gross, err = stripeMoney(t.Amount, t.Currency)
-	if err != nil {
-		return r, err
-	}
-	_, r.Fee, err = stripeMoney(t.Fee, t.Currency)
-	if err != nil {
-		return r, err
-	}
-	r.Currency, r.Amount = r.Settled, r.Gross
-	// The balance is in the settlement currency; only the source says what the customer was charged.
-	converted := t.Source.Amount != nil && !strings.EqualFold(t.Source.Currency, t.Currency)
-	if r.Kind.Compared() && converted {
-		r.Currency, r.Amount, err = stripeMoney(*t.Source.Amount, t.Source.Currency)
-		if err != nil {
-			return r, err
-		}
-	}
-	if r.ID == "" {
-		return r, errors.New("it has no id")
-	}
-	return r, r.check()
-}
-
-// reference returns the chosen reference. A record that lacks it goes by its source's id, and so shows up as a
-// difference.
-func (api *stripe) reference(source stripeObject) string {
-	if key, ok := strings.CutPrefix(api.config.Reference, "metadata."); ok {
-		return cmp.Or(strings.TrimSpace(source.Metadata[key]), source.ID)
-	}
-	if api.config.Reference == "payment_intent" && source.PaymentIntent != nil {
-		return cmp.Or(source.PaymentIntent.ID, source.ID)
-	}
-	return source.ID
-}
-
-// stripeDigits lists where Stripe's exponents depart from ISO 4217.
-var stripeDigits = map[money.Currency]int{"ISK": 2, "UGX": 2, "MGA": 0}
-
-func stripeMoney(n int64, text string) (money.Currency, money.Amount, error) {
-	code, digits, err := money.ParseCurrency(text)
-	if err != nil {
-		return "", 0, err
-	}
-	if own, ok := stripeDigits[code]; ok {
-		digits = own
-	}
-	amount, err := money.FromMinor(n, digits)
-	return code, amount, err
 }

@@ -1,30 +1,54 @@
 -- name: differenceList :many
-SELECT d.id, coalesce(d.type, '')::text AS type, d.job, d.account, d.run_id, d.side, d.kind, d.reference, d.currency,
-    d.amount,
-    d.occurred_at, d.resolved_at, d.resolved_by, d.resolution, p.currency AS partner_currency,
-        p.amount AS partner_amount
-FROM nightjar.differences d LEFT JOIN nightjar.differences p ON p.id = d.partner_id
-WHERE d.id > @after::bigint AND d.type IS NOT NULL
+SELECT id, type::text, job, account, date, side, kind, reference, currency, provider_sum, internal_sum,
+    internal_currency, occurred_at, resolved_at, resolved_by, resolution
+FROM nightjar.unmatched
+WHERE id > @after::bigint AND type IS NOT NULL
     AND CASE @status::text
-        WHEN 'resolved' THEN d.resolved_at IS NOT NULL
-        ELSE d.resolved_at IS NULL AND d.cleared_at IS NULL AND (d.listed_at <= now()) = (@status::text = 'open') END
-    AND (@job::text = '' OR d.job = @job::text) AND (@account::text = '' OR d.account = @account::text)
-    AND (@any_run::boolean OR d.run_id = ANY(@runs::bigint[]))
-ORDER BY d.id LIMIT @most::integer;
+        WHEN 'resolved' THEN resolved_at IS NOT NULL
+        ELSE resolved_at IS NULL AND cleared_at IS NULL
+            AND coalesce(listed_at <= now(), false) = (@status::text = 'open') END
+    AND (@job::text = '' OR job = @job::text) AND (@account::text = '' OR account = @account::text)
+    AND (@type::text = '' OR type = @type::text) AND date BETWEEN (@first::text)::date AND (@last::text)::date
+ORDER BY id LIMIT @most::integer;
+
+-- name: differencesLargest :many
+-- differencesLargest returns the open differences that have the most money at stake, in whichever currency.
+SELECT id, type::text, job, account, date, side, kind, reference, currency, provider_sum, internal_sum,
+    internal_currency, occurred_at, resolved_at, resolved_by, resolution
+FROM nightjar.unmatched
+WHERE job = @job AND type IS NOT NULL AND resolved_at IS NULL AND cleared_at IS NULL AND listed_at <= now()
+    AND (@account::text = '' OR account = @account::text) AND occurred_at >= @start AND occurred_at < @finish
+ORDER BY CASE WHEN type = 'amount' THEN abs(provider_sum::numeric - internal_sum)
+    ELSE greatest(abs(provider_sum), abs(internal_sum)) END DESC, id
+LIMIT @most::integer;
+
+-- name: differencesResolvedWithin :many
+SELECT id, type::text, job, account, date, side, kind, reference, currency, provider_sum, internal_sum,
+    internal_currency, occurred_at, resolved_at, resolved_by, resolution
+FROM nightjar.unmatched
+WHERE job = @job AND type IS NOT NULL AND resolved_at IS NOT NULL
+    AND (@account::text = '' OR account = @account::text) AND occurred_at >= @start AND occurred_at < @finish
+ORDER BY id;
+
+-- name: differencesByAge :many
+SELECT width_bucket(now() - occurred_at, ARRAY[interval '8 days', '31 days', '91 days'])::integer AS age, currency,
+    count(*) AS differences, sum(CASE WHEN type = 'amount' THEN abs(provider_sum::numeric - internal_sum)
+        WHEN side = 'provider' THEN abs(provider_sum) ELSE abs(internal_sum) END)::text AS value
+FROM nightjar.unmatched
+WHERE job = @job AND type IS NOT NULL AND resolved_at IS NULL AND cleared_at IS NULL AND listed_at <= now()
+    AND (@account::text = '' OR account = @account::text) AND occurred_at >= @start AND occurred_at < @finish
+GROUP BY 1, 2 ORDER BY 1, 2;
+
+-- name: differenceAccounts :many
+SELECT DISTINCT job, account FROM nightjar.unmatched WHERE id = ANY(@ids::bigint[]) ORDER BY 1, 2;
 
 -- name: differenceResolve :many
-UPDATE nightjar.differences d SET resolved_at = now(), resolved_by = @who, resolution = @why
-WHERE d.resolved_at IS NULL AND d.cleared_at IS NULL
-    AND (d.type IS NOT NULL AND d.id = ANY(@ids::bigint[]) OR d.type IS NULL AND d.partner_id = ANY(@ids::bigint[]))
-RETURNING d.id;
+UPDATE nightjar.unmatched SET resolved_at = now(), resolved_by = @who, resolution = @why
+WHERE job = @job AND account = @account AND resolved_at IS NULL AND cleared_at IS NULL
+    AND (type IS NOT NULL AND id = ANY(@ids::bigint[]) OR type IS NULL AND partner_id = ANY(@ids::bigint[]))
+RETURNING id;
 
 -- name: differenceCounts :many
 SELECT coalesce(CASE WHEN listed_at <= now() THEN type END, '')::text AS type, count(*) AS records
-FROM nightjar.differences WHERE job = @job AND cleared_at IS NULL AND resolved_at IS NULL AND type IS NOT NULL
+FROM nightjar.unmatched WHERE job = @job AND cleared_at IS NULL AND resolved_at IS NULL AND type IS NOT NULL
 GROUP BY 1 ORDER BY 1;
-
--- name: totalsOf :many
-SELECT currency, kind, sum(records)::bigint AS records, sum(gross)::text AS gross, sum(fees)::text AS fees,
-    sum(gross - fees)::text AS net
-FROM nightjar.totals WHERE run_id = ANY(@runs::bigint[]) GROUP BY 1, 2 ORDER BY 1, 2;
-

@@ -3,6 +3,6 @@ SELECT sum(bytes) FILTER (WHERE tier = 1), sum(bytes) FILTER (WHERE tier = 2), s
 FROM (
     SELECT pg_total_relation_size(oid) AS bytes, CASE
         WHEN relname IN ('reports', 'attempts', 'recipients', 'page_results', 'unmailed', 'outbox') THEN 1
-        WHEN relname IN ('records', 'totals', 'differences') THEN 3
+        WHEN relname IN ('sources', 'chunks', 'totals', 'unmatched') THEN 3
         ELSE 2 END AS tier
     FROM pg_class WHERE relnamespace = 'nightjar'::regnamespace AND relkind = 'r') tables

@@ -140,17 +140,6 @@ UPDATE nightjar.runs SET pruned = 0,
     state = CASE WHEN id = ANY(@pending::bigint[]) THEN replace(state, 'finished', 'delivering') ELSE state END
 WHERE id = ANY(@ids::bigint[]);
 
--- name: runsMatched :many
--- runsMatched lists an account's runs that were worked to their end, in the order in which that happened.
-SELECT id, window_start, replaced FROM nightjar.runs
-WHERE job = @job AND account = @account AND finalized_at IS NOT NULL AND state <> 'cancelled' ORDER BY finalized_at;
-
--- name: runIDsOnDate :many
-SELECT r.id FROM nightjar.jobs j JOIN nightjar.runs r ON r.job = j.name AND r.date = @date;
-
--- name: runDates :many
-SELECT id, date FROM nightjar.runs WHERE id = ANY(@ids::bigint[]);
-
 -- name: datesMissed :many
 -- datesMissed finds, for each account, the dates up to the latest that have no run: all since its newest run, and any
 -- gap since the job was first seen. An account with no run starts at the fresh date. A run from long before the job

@@ -1,0 +1,40 @@
+package provider
+
+import "github.com/nightjar-run/nightjar/internal/reconcile/money"
+
+// signs finds out how a file or a page signs its amounts, from their sums. The zero value turns nothing.
+type signs struct {
+	sums       map[Kind]money.Amount
+	chargeFees money.Amount
+}
+
+func (s *signs) note(r Record) {
+	if s.sums == nil {
+		s.sums = map[Kind]money.Amount{}
+	}
+	s.sums[r.Kind] += r.Amount
+	if r.Kind == Charge {
+		s.chargeFees += r.Fee
+	}
+}
+
+// turns reports whether the kind's amounts are written against the way in which its money moves. A charge always keeps
+// its sign, since a negative one takes another back.
+func (s *signs) turns(k Kind) bool {
+	direction := k.Direction()
+	if k == fee || k == payout {
+		direction = -1
+	}
+	return k != Charge && s.sums[k]*direction < 0
+}
+
+// turnAmounts makes money that goes out negative.
+func (s *signs) turnAmounts(r *Record) {
+	if s.turns(r.Kind) {
+		r.Amount = -r.Amount
+		r.Gross = -r.Gross
+	}
+}
+
+// turnFee makes a fee that was charged positive. The sign that fees have on charges is the one that means charged.
+func (s *signs) turnFee(r *Record) { r.Fee *= s.chargeFees.Sign() }
