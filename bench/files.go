@@ -41,7 +41,7 @@ func (r *rig) reportPath(name, date string) string { return filepath.Join(r.dir,
 
 func (t *trial) configureFiles(name string) {
 	t.configurePayments(
-		1, fmt.Sprintf("{ type = 'csv', preset = 'stripe', path = %q }", t.rig.reportPath(name, "{date}")),
+		1, fmt.Sprintf("{ type = 'csv', preset = 'stripe', path = %q }", t.reportPath(name, "{date}")),
 	)
 }
 
