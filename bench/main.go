@@ -18,8 +18,9 @@ var (
 	rounds = flag.Int("rounds", 5, "rounds of each comparison")
 	only   = flag.String(
 		"only", "", "run the groups that match: send, distant, fleet, night, csv, stripe, pages, tenfold, idle, wide, "+
-			"frequent, lookback",
+			"frequent, lookback, removal, neighbour",
 	)
+	cases  = flag.String("cases", "", "run the cases of the group removal that match")
 	who    = flag.String("who", "", "run the contenders that match")
 	binDir = flag.String("bin", "../bin", "the folder with Nightjar's programs")
 	chart  = flag.String("chart", "", "write a chart of the sending rates to this SVG file")
@@ -39,7 +40,7 @@ func main() {
 		run  func()
 	}{
 		{"send", r.send}, {"distant", r.distant}, {"fleet", r.fleet}, {"night", r.night}, {"csv", r.csv},
-		{"lookback", r.lookback}, {"stripe", r.stripe},
+		{"lookback", r.lookback}, {"stripe", r.stripe}, {"removal", r.removal}, {"neighbour", r.neighbour},
 		{"idle", r.idle}, {"wide", r.wide}, {"frequent", r.frequent},
 		{"pages", r.pages}, {"tenfold", r.tenfold},
 	} {

@@ -37,7 +37,7 @@ func runPeer(role string) {
 	case "fill":
 		fill(db)
 	case "cleanup":
-		deleteLoop(db)
+		cleanAndQueue(db)
 	case riverNetSMTP:
 		workRiver(db, pool(dialNetSMTP))
 	case riverGoMail:
@@ -46,6 +46,8 @@ func runPeer(role string) {
 		workRiver(db, pool(dialOurs))
 	case watermillNetSMTP:
 		workWatermill(db, pool(dialNetSMTP))
+	default:
+		handWritten[role](db)
 	}
 }
 
@@ -71,28 +73,6 @@ func insertJobs(db *pgxpool.Pool, tx pgx.Tx, query string) []reportArgs {
 	}
 	must(must(river.NewClient(riverpgxv5.New(db), &river.Config{})).InsertManyFastTx(ctx, tx, jobs))
 	return reports
-}
-
-// deleteLoop is the usual hand-written cleanup: batches that add to each account's result, then the jobs in bulk.
-func deleteLoop(db *pgxpool.Pool) {
-	must(db.Exec(ctx, "CREATE TABLE results (account_id bigint PRIMARY KEY, removed bigint, labels text[])"))
-	for more := true; more; {
-		more = must(db.Exec(ctx, `
-			WITH gone AS (
-				DELETE FROM items WHERE id = ANY(ARRAY(SELECT id FROM items WHERE expires_at < $1 ORDER BY expires_at
-					LIMIT 5000 FOR UPDATE SKIP LOCKED))
-				RETURNING account_id, name)
-			INSERT INTO results AS r SELECT account_id, count(*), (array_agg(name))[:10] FROM gone GROUP BY 1
-			ON CONFLICT (account_id) DO UPDATE
-				SET removed = r.removed + excluded.removed, labels = (r.labels || excluded.labels)[:10]`,
-			began)).RowsAffected() > 0
-	}
-	check(pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
-		insertJobs(
-			db, tx, "SELECT account_id::text, email, removed, labels FROM results JOIN accounts ON id = account_id",
-		)
-		return nil
-	}))
 }
 
 var outboxSchema = watermillsql.DefaultPostgreSQLSchema{SubscribeBatchSize: 1000}

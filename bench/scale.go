@@ -74,7 +74,7 @@ func (r *rig) idle() {
 	}
 }
 
-// writeLatencies updates live rows, as the application would, for as long as work takes.
+// writeLatencies updates rows all over the table, as the application would, for as long as work takes.
 func (t *trial) writeLatencies(rows int, work func()) (milliseconds []float64) {
 	done := make(chan struct{})
 	go func() {

@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/nightjar-run/nightjar/internal/fake"
 )
@@ -75,17 +74,6 @@ func (r *rig) wideCleanups(endpoint string) {
 		}
 		t.close()
 	}
-
-	t := r.trial(r.items(plain), 0)
-	defer t.close()
-	t.configure(8, "", "")
-	report := func(when string, work func()) {
-		took := t.writeLatencies(plain.rows, work)
-		r.note("The application's own writes", when+", 99th percentile", "ms", took[len(took)*99/100])
-		r.note("The application's own writes", when+", slowest", "ms", took[len(took)-1])
-	}
-	report("at rest", func() { time.Sleep(time.Second) })
-	report("during a cleanup", func() { t.run(0, "cleanup", "items") })
 }
 
 func (r *rig) wideSends(endpoint string, calls *atomic.Int64) {

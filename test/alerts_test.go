@@ -130,10 +130,10 @@ func TestPruningKeepsWhatIsUnsettledAndCausesNoSecondSend(t *testing.T) {
 		w.run(0, "cleanup", "items")
 	}
 	age(6)
-	w.expect(stored, "20 20 3")
+	w.expect(stored, "20 20 4")
 	w.contains(w.run(0, "nightjar", "usage").stdout.String(), "detail", "1.0 GB", "remove")
 	age(8)
-	w.expect(stored, "1 20 3")
+	w.expect(stored, "1 20 4")
 	w.run(
 		2, "nightjar", "deliveries", "retry", "--resend",
 		w.text("SELECT id FROM nightjar.deliveries WHERE account = '1'"),

@@ -130,6 +130,10 @@ func TestTheGuardHoldsUntilAnOperatorDecides(t *testing.T) {
 
 			// Only the count that was shown is approved.
 			w.sql("INSERT INTO items VALUES (9999, 1, 'late', false, '2020-01-01')")
+			if decision == "resume" {
+				w.contains(w.run(3, "nightjar", "runs", decision, key).output(), "the 126 that were approved")
+				w.expect("DELETE FROM items WHERE id = 9999 RETURNING name", "late")
+			}
 			w.run(0, "nightjar", "runs", decision, key)
 			w.awaitAlerts("run_missing")
 			if decision == "cancel" {
@@ -138,7 +142,6 @@ func TestTheGuardHoldsUntilAnOperatorDecides(t *testing.T) {
 				w.contains(w.only("ops@example.com").subject, "cancelled, 0 rows removed")
 				return
 			}
-			w.expect("DELETE FROM items WHERE id = 9999 RETURNING name", "late")
 			w.judgeExact(20)
 		})
 	}
@@ -224,10 +227,9 @@ func TestLabelsAndNamesStayText(t *testing.T) {
 
 func TestBadSettingsExitTwoBeforeAnythingIsDeleted(t *testing.T) {
 	w := newWorld(t).items(3, "", "")
-	w.sql("CREATE TABLE keyless (expires_at timestamptz); CREATE VIEW seen AS SELECT * FROM items")
+	w.sql("CREATE VIEW seen AS SELECT * FROM items")
 	for _, c := range [][3]string{
 		{`"items"`, `"itmes"`, "cleanup.items.table: there is no table itmes"},
-		{`"items"`, `"keyless"`, "has no primary key"},
 		{`"items"`, `"seen"`, "is not a table"},
 		{`"items"`, `"nightjar.runs"`, "not one of the application's tables"},
 		{

@@ -78,6 +78,7 @@ func TestEveryExample(t *testing.T) {
 		"sessions": {
 			"SELECT token FROM sessions", "live-token", map[string]string{"ops@example.com": "1 row removed"}, 0,
 		},
+		"partitions":  {"SELECT path, to_regclass('requests_2020_01') IS NULL FROM requests", "/recent t", nil, 0},
 		"keep-newest": {"SELECT id FROM hook_calls", "3; 4; 5; 6; 7", nil, 0},
 		"tombstones": {
 			"SELECT (SELECT string_agg(hash, '') FROM entries), t.hash, f.entries FROM tombstones t, feeds f", "bc a 2",

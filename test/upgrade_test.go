@@ -47,7 +47,7 @@ func TestAStoredNightIsFinishedByTodaysCode(t *testing.T) {
 	}
 }
 
-func TestAHeldRunIsCarriedOverWithItsPlan(t *testing.T) {
+func TestAHeldRunIsCarriedOverAndPlannedAnew(t *testing.T) {
 	t.Parallel()
 	w := worldOn(t, sharedDB)
 	w.restore("testdata/schema-1.sql")
@@ -55,7 +55,9 @@ func TestAHeldRunIsCarriedOverWithItsPlan(t *testing.T) {
 	w.migrated()
 	w.contains(w.run(3, "cleanup", "items", "--date", "2027-01-02").output(), "over the guard")
 	w.run(0, "nightjar", "runs", "resume", "items:2027-01-02")
-	w.expect("SELECT count(*) FROM nightjar.pages WHERE state = 'cancelled'", "0")
+	w.expect(
+		"SELECT counts->'candidates', counts->'removed' FROM nightjar.runs WHERE key = 'items:2027-01-02'", "20 20",
+	)
 	w.checkReport(3, w.only(owner(3)))
 }
 

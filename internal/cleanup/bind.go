@@ -4,12 +4,13 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/nightjar-run/nightjar/internal/cleanup/family"
-	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/httpclient"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/run"
@@ -18,12 +19,25 @@ import (
 // Bound is a job whose SQL the database has accepted.
 type Bound struct {
 	*Job
-	pool             *postgres.Pool
-	table            *family.Table
-	recipientColumns map[string]bool
-	signer           httpclient.Signer
+	pool *postgres.Pool
+	// described is the table as the catalog last showed it. It is nil if the job is bound only for a cancel.
+	described atomic.Pointer[family.Table]
+	rule
+	signer httpclient.Signer
+
+	pacer    pacer
+	audience audience
+	// bounds has the condition of each partition that has been looked up, by its OID.
+	bounds sync.Map
+}
+
+// rule is what the catalog says of the job's SQL. It is read once.
+type rule struct {
 	// zones are those in which a row must match the rule as well as in UTC.
 	zones []string
+	// readsOnlyItsRow says that `where` surely reads no other row.
+	readsOnlyItsRow  bool
+	recipientColumns map[string]bool
 }
 
 // Bind checks the job against the database and changes nothing. Whatever a run would stumble on, and can be seen
@@ -41,28 +55,71 @@ func (j *Job) bindTo(ctx context.Context, pool *postgres.Pool) (*Bound, error) {
 			return nil, err
 		}
 	}
-	// No lease is held yet, so launches that waited for a lock would pile up behind it, one a minute.
-	limits := j.spec.ReadLimits()
-	limits.Lock = j.pageLimits().Statement
-	return b, j.lockedOut(postgres.Tx(ctx, pool, limits, func(tx pgx.Tx) error {
-		if err := b.checkSQL(ctx, tx, true); err != nil {
-			return err
-		}
-		if err := b.checkCascades(ctx, tx, b.table); err != nil {
-			return err
-		}
-		return b.checkRole(ctx, tx)
-	}))
+	return b, b.check(ctx)
 }
 
-// lockedOut marks a timeout on a whole table's lock as safe to run again. Other errors pass.
-func (j *Job) lockedOut(err error) error {
-	if postgres.Is(err, "55P03") {
-		return failure.Wait.Errorf(
-			"%s or another of the job's tables is locked, as by a migration; the next launch goes on", j.Table,
-		)
+// check describes the table afresh, and refuses what the job may not or cannot do to it.
+func (b *Bound) check(ctx context.Context) error {
+	var s statements
+	err := b.read(ctx, func(tx pgx.Tx) (err error) {
+		s, err = b.describe(ctx, tx, time.Now())
+		if err != nil {
+			return err
+		}
+		for _, check := range []func() error{
+			func() error { return s.checkSQL(ctx, tx, true) },
+			func() error { return s.checkCascades(ctx, tx) },
+			func() error { return s.checkRole(ctx, tx) },
+		} {
+			if err := check(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		b.bounds.Clear()
+		b.described.Store(s.table)
 	}
 	return err
+}
+
+//go:embed sql/reads_only_its_row.sql
+var readsOnlyItsRowSQL string
+
+// describe reads the catalog.
+func (b *Bound) describe(ctx context.Context, tx pgx.Tx, cutoff time.Time) (s statements, err error) {
+	s = statements{Bound: b, cutoff: cutoff}
+	s.table, err = b.inspect(ctx, tx)
+	if err != nil || b.described.Load() != nil {
+		return s, err
+	}
+	b.zones, err = otherZones(ctx, tx, s.table, b.Where)
+	if err != nil {
+		return s, err
+	}
+	if err := tx.QueryRow(ctx, readsOnlyItsRowSQL, b.Where.Tokens()).Scan(&b.readsOnlyItsRow); err != nil {
+		return s, err
+	}
+	return s, b.readRecipientColumns(ctx, tx, s)
+}
+
+func (j *Job) inspect(ctx context.Context, tx pgx.Tx) (*family.Table, error) {
+	t, err := family.Inspect(ctx, tx, j.spec.Setting("table"), j.Table)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(t.Key) == 0 && j.Teardown != nil:
+		return nil, j.spec.Wrong("teardown", "%s", needsKey(t))
+	case len(t.Key) == 0 && j.WarnBefore.Duration > 0:
+		return nil, j.spec.Wrong("warn_before", "%s", needsKey(t))
+	}
+	return t.WithChildren(ctx, tx, j.spec.Setting("children"), j.Children)
+}
+
+func needsKey(t *family.Table) string {
+	return fmt.Sprintf("needs a key to know a row by, and %s has neither a primary key nor a unique index on "+
+		"NOT NULL columns that covers all its rows", t.Name)
 }
 
 // ForCancel returns the job as far as a cancel needs it. The finalizer reads none of the application's tables, so a run
@@ -79,14 +136,18 @@ func (j *Job) ForCancel(ctx context.Context, pool *postgres.Pool) run.PageWorker
 
 // Work does one page.
 func (b *Bound) Work(ctx context.Context, task *run.Task) error {
-	s := statements{b, task.Run.ScheduledAt}
+	s := b.at(task.Run.ScheduledAt)
 	switch task.Kind {
 	case run.Plan:
-		return s.plan(ctx, task)
-	case recipientsPage:
-		return s.refreshRecipients(ctx, task)
+		return s.planRun(ctx, task)
+	case detachPage:
+		return s.detach(ctx, task)
+	case dropPage:
+		return s.drop(ctx, task)
 	case removePage:
 		return s.remove(ctx, task)
+	case recountPage:
+		return s.recount(ctx, task)
 	case run.Finalize:
 		return b.finalize(ctx, task)
 	default:
@@ -94,60 +155,52 @@ func (b *Bound) Work(ctx context.Context, task *run.Task) error {
 	}
 }
 
-// pageLimits keep a page from holding the application up. The lock timeout is under PostgreSQL's deadlock timeout, so
-// in a deadlock it is the cleanup that gives way.
-func (j *Job) pageLimits() postgres.Limits {
-	third := j.Lease.Duration / 3
-	return postgres.Limits{Lock: min(third/2, 500*time.Millisecond), Statement: third, Silence: third}
-}
-
 func (j *Job) blame(setting string, err error) error {
 	return postgres.Blame(j.spec.Setting(setting), err)
 }
 
-// checkSQL reads the table's shape and has the server plan each setting's SQL. Unless mayWrite is set, statements
-// that write are only parsed, which needs no privilege.
-func (b *Bound) checkSQL(ctx context.Context, tx pgx.Tx, mayWrite bool) (err error) {
-	b.table, err = family.Inspect(ctx, tx, b.spec.Setting("table"), b.Table)
-	if err != nil {
-		return err
+// checkSQL has the server plan each setting's SQL. Unless mayWrite is set, statements that write are only parsed, which
+// needs no privilege.
+func (s statements) checkSQL(ctx context.Context, tx pgx.Tx, mayWrite bool) (err error) {
+	// The statements are planned for one row that does not exist.
+	sel := s.selecting(rows{{table: s.table.OID, offset: 1}})
+	if s.planAddressing() == byKey {
+		sel = s.selectingKeys(make([][]string, len(s.table.Key)))
 	}
-	b.zones, err = otherZones(ctx, tx, b.table, b.Where)
-	if err != nil {
-		return err
-	}
-	s := statements{b, time.Now()}
 	type check struct {
 		setting, sql string
 		writes       bool
 	}
 	checks := []check{
-		{"table", s.from(s.keyText(), s.inBatch()), false},
-		{"where", s.from("", s.inBatch(), s.where()), false},
+		{"table", s.from(s.name(sel.addressing), sel.sql), false},
+		{"where", s.from("", sel.sql, s.where()), false},
 		// As conditions, these cannot be aggregates or return several rows.
-		{"account", s.from("", s.inBatch(), s.account()+" <> ''"), false},
-		{"label", s.from("", s.inBatch(), s.label()+" <> ''"), false},
-		{"table", s.lock(""), true},
-		{b.changeSetting(), s.change(s.inBatch()), true},
+		{"account", s.from("", sel.sql, s.account()+" <> ''"), false},
+		{"label", s.from("", sel.sql, s.label()+" <> ''"), false},
+		{"table", s.lock("", sel), true},
+		{s.changeSetting(), s.change(sel.sql), true},
 	}
-	for i, statement := range b.Before {
-		checks = append(checks, check{beforeSetting(i), s.before(statement), true})
+	for i, statement := range s.Before {
+		checks = append(checks, check{beforeSetting(i), s.before(statement, sel), true})
+	}
+	for _, statement := range s.childStatements(sel) {
+		checks = append(checks, check{"children", statement, true})
 	}
 	for _, c := range checks {
 		if c.writes && !mayWrite {
 			_, err = tx.Prepare(ctx, "", c.sql)
 		} else {
-			_, err = tx.Exec(ctx, "EXPLAIN "+c.sql, make(keys, len(b.table.Key)).args()...)
+			_, err = tx.Exec(ctx, "EXPLAIN "+c.sql, sel.args...)
 		}
 		if postgres.Is(err, "42501") {
 			return fmt.Errorf(
-				"%w; `nightjar doctor` prints the fix", postgres.BlameUnrun(b.spec.Setting(c.setting), err),
+				"%w; `nightjar doctor` prints the fix", postgres.BlameUnrun(s.spec.Setting(c.setting), err),
 			)
 		} else if err != nil {
-			return postgres.BlameUnrun(b.spec.Setting(c.setting), err)
+			return postgres.BlameUnrun(s.spec.Setting(c.setting), err)
 		}
 	}
-	return b.checkRecipients(ctx, tx, s)
+	return s.checkDrops(ctx, tx, mayWrite)
 }
 
 func (j *Job) changeSetting() string {
@@ -157,7 +210,7 @@ func (j *Job) changeSetting() string {
 	return "set"
 }
 
-func (b *Bound) checkRecipients(ctx context.Context, tx pgx.Tx, s statements) (err error) {
+func (b *Bound) readRecipientColumns(ctx context.Context, tx pgx.Tx, s statements) (err error) {
 	if b.Recipients.Empty() {
 		return nil
 	}
@@ -174,20 +227,22 @@ func (b *Bound) checkRecipients(ctx context.Context, tx pgx.Tx, s statements) (e
 //go:embed sql/role_privileges.sql
 var rolePrivilegesSQL string
 
-func (b *Bound) checkRole(ctx context.Context, tx pgx.Tx) error {
-	var temporary, seesReplicas bool
-	err := tx.QueryRow(ctx, rolePrivilegesSQL).Scan(&temporary, &seesReplicas)
+func (s statements) checkRole(ctx context.Context, tx pgx.Tx) error {
+	var temporary, seesReplicas, counts bool
+	err := tx.QueryRow(ctx, rolePrivilegesSQL).Scan(&temporary, &seesReplicas, &counts)
 	switch {
 	case err != nil:
 		return err
-	case !temporary && !b.Account.Empty():
-		return b.spec.Wrong(
+	case !temporary && !s.Account.Empty():
+		return s.spec.Wrong(
 			"account", "summing up by account needs the TEMPORARY privilege; `nightjar doctor` prints the fix",
 		)
-	case !seesReplicas && b.MaxReplicaLag.Duration > 0:
-		return b.spec.Wrong(
+	case !seesReplicas && s.MaxReplicaLag.Duration > 0:
+		return s.spec.Wrong(
 			"max_replica_lag", "this role cannot see the replicas' lag; `nightjar doctor` prints the fix",
 		)
+	case !counts && len(s.ownCascades()) > 0:
+		return s.spec.Wrong("table", "cascades into itself, which is safe only with the server's track_counts on")
 	}
 	return nil
 }

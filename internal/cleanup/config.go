@@ -1,14 +1,16 @@
 // Package cleanup removes or updates the rows of one table that match a rule, and reports them.
 //
-// A plan lists the matching keys as pages. A page locks its rows, checks the rule again, changes them and stores what
-// it changed in one short transaction, so a row that was renewed survives and no removal goes unreported. Keys may be
-// secrets: they are never logged, and a page forgets them when it is done.
+// A plan lists where the matching rows are stored, as pages. A page checks the rule again, changes the rows and stores
+// what it changed in one short transaction, so a row that was renewed survives and no removal goes unreported. Every
+// transaction gives way to anyone who waits for it. Keys may be secrets: they are never logged, and a page that has any
+// forgets them when it is done.
 package cleanup
 
 import (
 	"cmp"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/nightjar-run/nightjar/internal/delivery"
@@ -30,6 +32,9 @@ type Config struct {
 	Before   []postgres.Fragment `toml:"before"`
 	Teardown *Teardown           `toml:"teardown"`
 	Cascades []string            `toml:"cascades"`
+	Children []string            `toml:"children"`
+
+	DropPartitions bool `toml:"drop_partitions"`
 
 	MaxPercent    float64           `toml:"max_percent"`
 	MaxRows       int64             `toml:"max_rows"`
@@ -71,7 +76,7 @@ const maxBatchSize = 100_000
 
 // DefaultConfig returns the settings that a job may leave out.
 func DefaultConfig() *Config {
-	return &Config{Settings: run.DefaultSettings(), MaxPercent: 25, BatchSize: 5000, Empty: SkipEmpty}
+	return &Config{Settings: run.DefaultSettings(), MaxPercent: 25, BatchSize: 25_000, Empty: SkipEmpty}
 }
 
 // Job is a checked cleanup job.
@@ -99,7 +104,7 @@ func NewJob(name string, c Config, mail *delivery.Config) (*Job, error) {
 	j.spec = run.Spec{
 		Kind: Kind{}.Traits(), Name: name, Settings: j.Settings, Rule: j.rule(), RuleText: j.ruleText(),
 		Wording: stored,
-		Workers: j.Workers, Pause: j.Pause.Duration, Staggered: j.SendAt != nil,
+		Workers: j.Workers, Pause: j.Pause.Duration, Staggered: j.SendAt != nil, Replans: true,
 	}
 	j.spec.Connections = j.Workers + 1
 	if j.Teardown != nil {
@@ -147,6 +152,9 @@ func (j *Job) rule() string {
 	if j.Teardown != nil {
 		parts = append(parts, j.Teardown.URL)
 	}
+	if len(j.Children) > 0 {
+		parts = append(parts, tomlList(j.Children))
+	}
 	return run.Fingerprint(parts...)
 }
 
@@ -155,6 +163,9 @@ func (j *Job) ruleText() run.RuleText {
 	text := run.RuleText{"table": j.Table, "where": j.Where.String(), "set": j.Set.String()}
 	for i, statement := range j.Before {
 		text[beforeSetting(i)] = statement.String()
+	}
+	if len(j.Children) > 0 {
+		text["children"] = tomlList(j.Children)
 	}
 	return text
 }
@@ -187,6 +198,10 @@ func (j *Job) validateSQL() error {
 			"where",
 			"does not use @cutoff, so it does not depend on the run's time; if that is meant, add no_cutoff = true",
 		)
+	case len(j.Children) > 0 && !j.Set.Empty():
+		return j.spec.Wrong("children", "go with rows that are deleted, and with `set` none is")
+	case j.DropPartitions && len(j.settingsAgainstDrops()) > 0:
+		return j.spec.Wrong("drop_partitions", "a drop would skip %s", strings.Join(j.settingsAgainstDrops(), " and "))
 	case !j.Recipients.Empty() && j.Account.Empty():
 		return j.spec.Wrong("recipients", "needs `account`, which says whose each row is")
 	case j.WarnBefore.Duration > 0 && !j.Where.Uses("cutoff"):

@@ -30,7 +30,7 @@ func (j *Job) Check(ctx context.Context, pool *postgres.Pool, checkup run.Checku
 	if err != nil || !checkup.Rehearse {
 		return findings, err
 	}
-	rehearsed, err := statements{bound, checkup.Now}.rehearse(ctx)
+	rehearsed, err := bound.at(checkup.Now).rehearse(ctx)
 	if err != nil {
 		return findings, err
 	}
@@ -39,12 +39,12 @@ func (j *Job) Check(ctx context.Context, pool *postgres.Pool, checkup run.Checku
 
 func (j *Job) examine(ctx context.Context, pool *postgres.Pool) (findings []run.Finding, err error) {
 	err = postgres.Tx(ctx, pool, j.spec.ReadLimits(), func(tx pgx.Tx) error {
-		t, err := family.Inspect(ctx, tx, j.spec.Setting("table"), j.Table)
+		t, err := j.inspect(ctx, tx)
 		if err != nil {
 			return err
 		}
 		for _, examine := range []func(context.Context, pgx.Tx, *family.Table) ([]run.Finding, error){
-			j.examinePrivileges, j.examineTriggers, j.examineZones, j.examineIndexes,
+			j.examinePrivileges, j.examineTriggers, j.examineZones, j.examineIndexes, j.examinePartitions,
 		} {
 			found, err := examine(ctx, tx, t)
 			if err != nil {
@@ -58,9 +58,48 @@ func (j *Job) examine(ctx context.Context, pool *postgres.Pool) (findings []run.
 }
 
 func (j *Job) examinePrivileges(ctx context.Context, tx pgx.Tx, t *family.Table) ([]run.Finding, error) {
+	var keyColumn string
+	if len(t.Key) > 0 {
+		keyColumn = t.Key[0].Bare
+	}
 	rows, _ := tx.Query(ctx, missingPrivilegesSQL,
-		t.OID, j.Set.Empty(), !j.Account.Empty(), j.MaxReplicaLag.Duration > 0, assignedColumns(j.Set))
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[run.Finding])
+		t.OID, j.Set.Empty(), !j.Account.Empty(), j.MaxReplicaLag.Duration > 0, assignedColumns(j.Set), keyColumn)
+	findings, err := pgx.CollectRows(rows, pgx.RowToStructByPos[run.Finding])
+	if err != nil || len(j.Children) == 0 {
+		return findings, err
+	}
+	var deleted, locked []string
+	for _, r := range t.BottomUp() {
+		deleted = append(deleted, strings.TrimPrefix(r.From, "ONLY "))
+	}
+	for _, r := range t.AboveListed() {
+		locked = append(locked, strings.TrimPrefix(r.From, "ONLY "))
+	}
+	rows, _ = tx.Query(ctx, missingChildPrivilegesSQL, deleted, locked)
+	return pgx.AppendRows(findings, rows, pgx.RowToStructByPos[run.Finding])
+}
+
+//go:embed sql/missing_child_privileges.sql
+var missingChildPrivilegesSQL string
+
+func (j *Job) examinePartitions(ctx context.Context, tx pgx.Tx, t *family.Table) ([]run.Finding, error) {
+	if j.DropPartitions || len(j.settingsAgainstDrops()) > 0 {
+		return nil, nil
+	}
+	var readsOnlyItsRow bool
+	err := tx.QueryRow(ctx, readsOnlyItsRowSQL, j.Where.Tokens()).Scan(&readsOnlyItsRow)
+	if err != nil || !readsOnlyItsRow {
+		return nil, err
+	}
+	gains, err := wouldGainByDrops(ctx, tx, t, j.Where.Tokens())
+	if err != nil || !gains {
+		return nil, err
+	}
+	return []run.Finding{{
+		Severity: run.Warning,
+		Text:     t.Name + " is partitioned by a column that `where` reads, and its rows are deleted one by one",
+		Fix:      "To drop each partition that has expired as a whole, write drop_partitions = true",
+	}}, nil
 }
 
 // assignedColumns returns the words that stand to the left of the assignments in a SET clause.
@@ -90,7 +129,7 @@ func (j *Job) examineTriggers(ctx context.Context, tx pgx.Tx, t *family.Table) (
 	if j.Set.Empty() {
 		deleted, updated = updated, deleted
 		for _, r := range t.References {
-			if r.Cascades {
+			if r.Takes() {
 				deleted = append(deleted, r.ChildOID)
 			} else if r.Changes {
 				updated = append(updated, r.ChildOID)

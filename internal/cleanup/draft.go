@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -49,11 +50,7 @@ func Draft(ctx context.Context, pool *postgres.Pool, name string) (string, error
 		line("# Without this table nothing is emailed.\n# [mail]")
 		line("# from = \"Cleanup <cleanup@example.com>\"\n# operators = [\"ops@example.com\"]\n")
 		line("[cleanup.%s]\nschedule = \"0 2 * * *\"\ntimezone = \"UTC\"", job)
-		var key []string
-		for _, column := range t.Key {
-			key = append(key, column.Name+" "+column.Type)
-		}
-		line("table = %s  # its key is (%s)", tomlText(t.Name), strings.Join(key, ", "))
+		line("table = %s  # %s", tomlText(t.Name), describeKey(t))
 		where := when + " < @cutoff"
 		if when == "" {
 			where = ""
@@ -66,20 +63,49 @@ func Draft(ctx context.Context, pool *postgres.Pool, name string) (string, error
 		optional(
 			"recipients", recipients, "SELECT id AS account, email FROM accounts", "Who is told, once [mail] is set.",
 		)
-		if reached := t.Reached(); len(reached) > 0 {
-			line("\n# A delete also removes or changes rows in these tables. The job refuses to run until you agree.")
-			line("# cascades = %s", tomlList(reached))
-		}
-		for _, r := range t.References {
-			if r.Via == nil && !r.Changes {
-				line(
-					"\n# Rows that %s refers to are kept, unless a `before` statement removes the references:", r.Child,
-				)
-				line("#   %s", tomlText(fmt.Sprintf("DELETE FROM %s WHERE (%s) IN (SELECT %s FROM batch)",
-					r.Child, strings.Join(r.Columns, ", "), strings.Join(r.ParentColumns, ", "))))
-			}
-		}
-		return nil
+		return draftFamily(ctx, tx, t, strings.Trim(when, `"`), line)
 	})
 	return out.String(), err
+}
+
+func describeKey(t *family.Table) string {
+	if len(t.Key) == 0 {
+		return "it has no key, which only teardown and warn_before need"
+	}
+	var key []string
+	for _, column := range t.Key {
+		key = append(key, column.Name+" "+column.Type)
+	}
+	return "its key is (" + strings.Join(key, ", ") + ")"
+}
+
+// draftFamily writes the settings about other tables and about partitions. Each is left for the user to agree to.
+func draftFamily(ctx context.Context, tx pgx.Tx, t *family.Table, timeColumn string, line func(string, ...any)) error {
+	if reached := t.Reached(); len(reached) > 0 {
+		line("\n# A delete also removes or changes rows in these tables. The job refuses to run until you agree.")
+		line("# cascades = %s", tomlList(reached))
+	}
+	suggested, err := t.Suggested(ctx, tx, "")
+	if err != nil {
+		return err
+	}
+	if children := suggested.Children(); len(children) > 0 {
+		line("\n# A row is kept while these tables refer to it. Name those whose rows should go with it.")
+		line("# children = %s", tomlList(children))
+		further := slices.DeleteFunc(suggested.Reached(), func(name string) bool {
+			return slices.Contains(t.Reached(), name)
+		})
+		if len(further) > 0 {
+			line(
+				"# Deleting those also changes these tables, which then belong among the cascades: %s",
+				tomlList(further),
+			)
+		}
+	}
+	gains, err := wouldGainByDrops(ctx, tx, t, []string{timeColumn})
+	if gains {
+		line("\n# Drop each partition that has expired as a whole, which is far quicker than deleting its rows.")
+		line("# drop_partitions = true")
+	}
+	return err
 }

@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 	"hash/maphash"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -32,9 +32,13 @@ type Preview struct {
 	Expiring   int64         `json:"expiring"`
 	Hold       string        `json:"hold"`
 	// Zones are those in which a row must match as well as in UTC, because the rule reads a time that has no zone.
-	Zones       []string        `json:"zones,omitempty"`
-	Labels      []string        `json:"labels"`
-	Cascades    []Cascade       `json:"cascades"`
+	Zones    []string  `json:"zones,omitempty"`
+	Labels   []string  `json:"labels"`
+	Cascades []Cascade `json:"cascades"`
+	// Children is the setting that would let the rows go which other tables refer to, if the job's own does not.
+	Children string `json:"children,omitempty"`
+	// Partitions would be dropped.
+	Partitions  []string        `json:"partitions,omitempty"`
 	Accounts    int64           `json:"accounts"`
 	Largest     []report.Figure `json:"largest"`
 	Unreachable report.Accounts `json:"accounts_without_recipient"`
@@ -65,8 +69,12 @@ type Email struct {
 // DryRun reads what an occurrence's run would do. It needs neither Nightjar's schema nor any right to write. If the
 // run would be refused for its cascades, DryRun returns the preview together with that error.
 func (j *Job) DryRun(ctx context.Context, pool *postgres.Pool, o schedule.Occurrence) (preview *Preview, err error) {
-	s := statements{&Bound{Job: j, pool: pool}, o.At}
-	err = postgres.Tx(ctx, pool, j.spec.ReadLimits(), func(tx pgx.Tx) error {
+	b := &Bound{Job: j, pool: pool}
+	err = b.read(ctx, func(tx pgx.Tx) error {
+		s, err := b.describe(ctx, tx, o.At)
+		if err != nil {
+			return err
+		}
 		if err := s.checkSQL(ctx, tx, false); err != nil {
 			return err
 		}
@@ -75,7 +83,7 @@ func (j *Job) DryRun(ctx context.Context, pool *postgres.Pool, o schedule.Occurr
 			Zones: s.zones,
 		}
 		steps := []func(context.Context, pgx.Tx, *Preview) error{
-			s.previewRows, s.previewCascades, s.previewAccounts, s.previewEmail,
+			s.previewRows, s.previewPartitions, s.previewCascades, s.previewAccounts, s.previewEmail,
 		}
 		for _, step := range steps {
 			if err := step(ctx, tx, p); err != nil {
@@ -83,7 +91,7 @@ func (j *Job) DryRun(ctx context.Context, pool *postgres.Pool, o schedule.Occurr
 			}
 		}
 		preview = p
-		return s.checkCascades(ctx, tx, s.table)
+		return s.checkCascades(ctx, tx)
 	})
 	return preview, err
 }
@@ -93,7 +101,8 @@ func (s statements) planned() string {
 	if s.MaxRows == 0 {
 		return s.where()
 	}
-	return fmt.Sprintf("(%s) IN (%s ORDER BY %[1]s LIMIT %[3]d)", s.key(), s.from(s.key(), s.where()), s.MaxRows)
+	order := s.order(s.planAddressing())
+	return fmt.Sprintf("(%s) IN (%s ORDER BY %[1]s LIMIT %[3]d)", order, s.from(order, s.where()), s.MaxRows)
 }
 
 func (s statements) previewRows(ctx context.Context, tx pgx.Tx, p *Preview) error {
@@ -113,50 +122,59 @@ func (s statements) previewRows(ctx context.Context, tx pgx.Tx, p *Preview) erro
 	if err != nil {
 		return err
 	}
-	verdict, err := s.guard(ctx, tx, p.run(), p.Candidates+p.Backlog)
+	verdict, err := s.guard(ctx, tx, p.run(), p.Candidates+p.Backlog, 0)
 	p.Hold = verdict.hold
 	return err
 }
 
 func (s statements) firstLabels(ctx context.Context, tx pgx.Tx, condition string, args ...any) ([]string, error) {
 	rows, _ := tx.Query(ctx, fmt.Sprintf("%s ORDER BY %s LIMIT %d",
-		s.from(s.label(), condition, s.label()+" IS NOT NULL"), s.key(), report.MaxLabels), args...)
+		s.from(s.label(), condition, s.label()+" IS NOT NULL"), s.order(s.planAddressing()), report.MaxLabels), args...)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (string, error) {
 		return mail.OneLine(string(row.RawValues()[0]), 200), nil
 	})
 }
 
-// children selects from the rows that a foreign key ties to the planned ones.
-func (s statements) children(r *family.Reference, columns string) string {
-	parents := s.from(strings.Join(r.ParentColumns, ", "), s.planned())
-	if r.Via != nil {
-		parents = s.children(r.Via, strings.Join(r.ParentColumns, ", "))
+func (s statements) previewPartitions(ctx context.Context, tx pgx.Tx, p *Preview) error {
+	expired, err := s.expiredPartitions(ctx, tx, cmp.Or(s.MaxRows, unlimited))
+	for _, e := range expired {
+		p.Partitions = append(p.Partitions, e.Name)
 	}
-	return fmt.Sprintf("SELECT %s FROM %s WHERE (%s) IN (%s)", columns, r.Child, strings.Join(r.Columns, ", "), parents)
+	return err
 }
 
 func (s statements) previewCascades(ctx context.Context, tx pgx.Tx, p *Preview) error {
 	if !s.Set.Empty() {
 		return nil
 	}
+	planned := selection{sql: s.planned(), addressing: s.planAddressing()}
 	for _, r := range s.table.References {
-		c := Cascade{
-			Table: r.Child, Constraint: r.Constraint, Effect: "would keep their parents, unless `before` removes them",
-		}
-		if r.Cascades {
-			c.Effect = "would be deleted too"
-		} else if r.Changes {
-			c.Effect = "would lose their reference"
-		}
+		c := Cascade{Table: r.Child, Constraint: r.Constraint, Effect: effectOf(r)}
 		err := postgres.Trial(ctx, tx, func(tx pgx.Tx) error {
-			return tx.QueryRow(ctx, s.children(r, "count(*)")).Scan(&c.Rows)
+			return tx.QueryRow(ctx, "SELECT count(*) "+s.tiedTo(planned, r)).Scan(&c.Rows)
 		})
 		if err != nil && !postgres.Is(err, "42501") {
 			return err
 		}
 		p.Cascades = append(p.Cascades, c)
 	}
-	return nil
+	suggested, err := s.table.Suggested(ctx, tx, "")
+	if err == nil && !slices.Equal(suggested.Children(), s.table.Children()) {
+		p.Children = "children = " + tomlList(suggested.Children())
+	}
+	return err
+}
+
+func effectOf(r *family.Reference) string {
+	switch {
+	case r.Own && r.Keeps():
+		return "would keep their parents, unless they match too"
+	case r.Keeps():
+		return "would keep their parents, unless they go first"
+	case r.Takes():
+		return "would be deleted too"
+	}
+	return "would lose their reference"
 }
 
 func (s statements) previewAccounts(ctx context.Context, tx pgx.Tx, p *Preview) error {

@@ -15,6 +15,7 @@ import (
 const (
 	countAccounts    run.Counter = "accounts"
 	countUnreachable run.Counter = "accounts_without_recipient"
+	countPartitions  run.Counter = "partitions_dropped"
 )
 
 // finalize counts the run's accounts, and hands its results to the mails that will tell of them.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -25,8 +26,9 @@ type guardVerdict struct {
 	hold string
 }
 
-// guard judges all the rows that match, however few of them max_rows lets this run take.
-func (s statements) guard(ctx context.Context, tx pgx.Tx, r run.Run, matching int64) (guardVerdict, error) {
+// guard judges all the rows that match, however few of them max_rows lets this run take. So many have been approved for
+// this run.
+func (s statements) guard(ctx context.Context, tx pgx.Tx, r run.Run, matching, approved int64) (guardVerdict, error) {
 	if matching <= guardFloor || s.MaxPercent == 100 {
 		return guardVerdict{}, nil
 	}
@@ -40,8 +42,8 @@ func (s statements) guard(ctx context.Context, tx pgx.Tx, r run.Run, matching in
 	if total >= enough {
 		return guardVerdict{}, nil
 	}
-	approved, err := s.approvedRows(ctx, tx, r)
-	if err != nil || matching <= approved {
+	inherited, err := s.approvedRows(ctx, tx, r)
+	if err != nil || matching <= max(approved, inherited) {
 		return guardVerdict{overGuard: matching}, err
 	}
 	percent := float64(matching) * 100 / float64(max(total, 1))
@@ -50,7 +52,31 @@ func (s statements) guard(ctx context.Context, tx pgx.Tx, r run.Run, matching in
 		hold += fmt.Sprintf(", %d a run", s.MaxRows)
 	}
 	hold += fmt.Sprintf(", which is over max_percent = %g", s.MaxPercent)
-	return guardVerdict{overGuard: matching, hold: hold}, nil
+	if approved > 0 {
+		hold += fmt.Sprintf(", and more than the %d that were approved", approved)
+	}
+	advice, err := s.turnoverAdvice(ctx, tx, total-matching)
+	return guardVerdict{overGuard: matching, hold: hold + advice}, err
+}
+
+// turnoverAdvice says what to set if the table's rows are so short-lived that every run would be held. It goes by the
+// rows that have expired since the occurrence before, which is about what any run will find.
+func (s statements) turnoverAdvice(ctx context.Context, tx pgx.Tx, staying int64) (string, error) {
+	before := s
+	before.cutoff = s.Latest(s.cutoff.Add(-time.Second)).At
+	var fresh int64
+	if err := tx.QueryRow(ctx, s.from("count(*)", s.where(), before.where()+" IS NOT TRUE")).Scan(&fresh); err != nil {
+		return "", err
+	}
+	share := float64(fresh) * 100 / float64(max(fresh+staying, 1))
+	if fresh <= guardFloor || share <= s.MaxPercent {
+		return "", nil
+	}
+	const margin = 15
+	enough := min(100, 5*math.Ceil((share+margin)/5))
+	return fmt.Sprintf(". If the rule is right, about %.0f%% of this table will match at every run, "+
+		"so set max_percent = %g",
+		share, enough), nil
 }
 
 // approvedRows returns how many rows may match under an earlier approval. An approval passes from one run to the

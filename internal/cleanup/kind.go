@@ -30,6 +30,13 @@ func (Kind) Summarize(r run.Run) run.Summary {
 	} else if removed != candidates {
 		summary.Result = fmt.Sprintf("%d of %d removed", removed, candidates)
 	}
+	var remaining *int64
+	if rows, counted := r.Counts[run.Remaining]; counted {
+		remaining = &rows
+		if rows > 0 {
+			summary.Result += fmt.Sprintf(", %d remaining", rows)
+		}
+	}
 	if folded := r.Counts[run.Runs]; folded > 0 {
 		summary.Result += fmt.Sprintf(" in %d runs", folded)
 	}
@@ -38,7 +45,9 @@ func (Kind) Summarize(r run.Run) run.Summary {
 		Removed      int64            `json:"removed"`
 		Kept         int64            `json:"kept"`
 		KeptByReason map[string]int64 `json:"kept_by_reason"`
-	}{candidates, removed, kept, keptByReason})
+		Remaining    *int64           `json:"remaining,omitempty"`
+		Tables       map[string]int64 `json:"tables"`
+	}{candidates, removed, kept, keptByReason, remaining, r.Counts.Tables()})
 	return summary
 }
 
@@ -50,7 +59,11 @@ func (Kind) SummarizeDate(runs []run.Run) []run.Figure {
 		removed += fmt.Sprint(" of ", counts[run.Candidates])
 	}
 	kept, _ := counts.Kept()
-	return []run.Figure{{Name: "Removed", Value: removed}, {Name: "Kept", Value: strconv.FormatInt(kept, 10)}}
+	figures := []run.Figure{{Name: "Removed", Value: removed}, {Name: "Kept", Value: strconv.FormatInt(kept, 10)}}
+	if remaining := counts[run.Remaining]; remaining > 0 {
+		figures = append(figures, run.Figure{Name: "Remaining", Value: strconv.FormatInt(remaining, 10)})
+	}
+	return figures
 }
 
 // Retired returns a job that has no SQL, so all that it can do is to report what a cancelled run has removed.

@@ -1,9 +1,9 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
-	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
@@ -12,152 +12,180 @@ import (
 	"github.com/nightjar-run/nightjar/internal/run"
 )
 
-const (
-	// maxAccount is the most bytes in an account's key.
-	maxAccount = 255
-	chunk      = 10_000
-)
+const chunk = 10_000
 
-// plan stores the matching keys as pages, and the warnings and recipients that the reports will need.
-func (s statements) plan(ctx context.Context, task *run.Task) error {
-	return task.Commit(ctx, s.spec.ScanLimits(), func(tx pgx.Tx) (run.Result, error) {
-		earlier, err := run.CountsOf(ctx, tx, task.Run)
-		if err != nil {
-			return run.Result{}, err
-		}
-		accounts := newAccountSet()
-		if err := s.inherit(ctx, tx, task.Run, accounts); err != nil {
-			return run.Result{}, err
-		}
-		candidates, err := s.planPages(ctx, tx, task, accounts)
-		if err != nil {
-			return run.Result{}, s.blame("where", err)
-		}
-		matching := candidates
-		if s.MaxRows > 0 && candidates == s.MaxRows {
-			if err := tx.QueryRow(ctx, s.from("count(*)", s.where())).Scan(&matching); err != nil {
-				return run.Result{}, s.blame("where", err)
-			}
-		}
-		expiring, err := s.planWarnings(ctx, tx, task.Run, accounts)
-		if err != nil {
-			return run.Result{}, s.blame("warn_before", err)
-		}
-		if err := s.freezeRecipients(ctx, tx, task, accounts); err != nil {
-			return run.Result{}, s.blame("recipients", err)
-		}
-		verdict, err := s.guard(ctx, tx, task.Run, matching)
-		if err != nil {
-			return run.Result{}, err
-		}
-		// A run's counts are sums over its pages, so a second plan takes back what the first left undone.
-		counts := run.Counts{
-			run.Candidates: candidates - (earlier[run.Candidates] - earlier.Handled()),
-			run.Backlog:    max(matching-candidates, 0) - earlier[run.Backlog],
-			run.Expiring:   expiring - earlier[run.Expiring],
-		}
-		if change := verdict.overGuard - earlier[countOverGuard]; change != 0 {
-			counts[countOverGuard] = change
-		}
-		if verdict.hold != "" && s.mailsAccounts() {
-			err = task.Add(ctx, tx, run.NewPage{Kind: recipientsPage, Stage: run.Planning})
-		}
-		return run.Result{Hold: verdict.hold, Counts: counts}, err
+// planning is the work of a plan page.
+type planning struct {
+	statements
+	task *run.Task
+	// earlier is what the run has counted under any earlier plan.
+	earlier run.Counts
+	*plan
+	verdict guardVerdict
+	warns   bool
+}
+
+// planRun scans the table in one snapshot. It then stores the pages, with the warnings and the recipients that the
+// reports will need.
+func (s statements) planRun(ctx context.Context, task *run.Task) (err error) {
+	p := planning{statements: s, task: task}
+	p.earlier, err = run.CountsOf(ctx, s.pool, task.Run)
+	if err != nil {
+		return err
+	}
+	if err := s.read(ctx, func(tx pgx.Tx) error { return p.scan(ctx, tx) }); err != nil {
+		return s.blame("where", err)
+	}
+	err = s.patiently(ctx, s.spec.ScanLimits(), func(limits postgres.Limits) error {
+		return task.Commit(ctx, limits, func(tx pgx.Tx) (run.Result, error) { return p.store(ctx, tx) })
 	})
+	if err == nil && p.accounts != nil {
+		s.audience.planned(task.Run, p.accounts)
+	}
+	return err
+}
+
+func (p *planning) scan(ctx context.Context, tx pgx.Tx) (err error) {
+	p.plan = newPlan(p.task)
+	if !p.Account.Empty() {
+		p.accounts = accountSet{}
+	}
+	limit := cmp.Or(p.MaxRows, unlimited)
+	elsewhere, err := p.scanPartitions(ctx, tx, p.plan, limit)
+	if err != nil {
+		return err
+	}
+	if limit != unlimited {
+		limit -= p.candidates
+	}
+	due := selection{sql: p.where() + elsewhere, addressing: p.planAddressing()}
+	if err := p.scanRows(ctx, tx, p.plan, due, limit); err != nil {
+		return err
+	}
+	// An operator who resumes a held run approves the rows that its plan saw, and no more.
+	var approved int64
+	if p.task.Approved() {
+		approved = p.earlier[run.Candidates] + p.earlier[run.Backlog] - p.earlier[run.Removed]
+	}
+	p.verdict, err = p.guard(ctx, tx, p.task.Run, p.due, approved)
+	if err != nil || p.WarnBefore.Duration == 0 || p.verdict.hold != "" {
+		return err
+	}
+	p.warns, err = p.speaksForDay(ctx, tx, p.task.Run)
+	if err != nil || !p.warns {
+		return err
+	}
+	return p.blame("warn_before", p.noteAccounts(ctx, tx, p.accounts, p.expiring()))
+}
+
+// noteAccounts adds the accounts of the rows that meet a condition to the set.
+func (s statements) noteAccounts(ctx context.Context, tx pgx.Tx, accounts accountSet, condition string) error {
+	note := func(found pgx.Rows) error { return s.note(accounts, found.RawValues()[0]) }
+	return postgres.Stream(ctx, tx, s.from("DISTINCT "+s.account(), condition), nil, chunk, note, nil)
+}
+
+func (p *planning) store(ctx context.Context, tx pgx.Tx) (result run.Result, err error) {
+	if err := p.inherit(ctx, tx); err != nil {
+		return result, err
+	}
+	result.Counts = p.counts()
+	if p.verdict.hold != "" { // Positions do not last, so resuming plans anew.
+		result.Hold = p.verdict.hold
+		return result, nil
+	}
+	if err := p.freezeRecipients(ctx, tx, p.task, p.accounts); err != nil {
+		return result, err
+	}
+	if p.warns {
+		expiring, err := p.storeWarnings(ctx, tx)
+		if err != nil {
+			return result, p.blame("warn_before", err)
+		}
+		result.Counts[run.Expiring] += expiring
+	}
+	if p.due == 0 && len(p.pages) == 0 {
+		result.Counts[run.Remaining] = -p.earlier[run.Remaining]
+		return result, nil
+	}
+	return result, p.task.Add(ctx, tx, append(p.pages, run.NewPage{Kind: recountPage, Stage: run.Checking})...)
+}
+
+// counts returns what the plan adds to the run's counts. Those are sums over its pages, so a further plan takes back
+// all that an earlier one has not removed.
+func (p *planning) counts() run.Counts {
+	counts, kept := p.earlier.KeptTakenBack()
+	unworked := p.earlier[run.Candidates] - p.earlier.Handled()
+	counts[run.Candidates] = p.candidates - unworked - kept - p.earlier[run.Spared]
+	counts[run.Backlog] = p.due - p.candidates - p.earlier[run.Backlog]
+	counts[run.Expiring] = -p.earlier[run.Expiring]
+	for counter, now := range (run.Counts{countOverGuard: p.verdict.overGuard, run.Remaining: 0, run.Spared: 0}) {
+		if change := now - p.earlier[counter]; change != 0 {
+			counts[counter] = change
+		}
+	}
+	return counts
 }
 
 // inherit takes over from an earlier plan. If that one did nothing, all that it stored is dropped. Otherwise its
 // accounts must still mean the same, or one customer's rows would be reported to another.
-func (s statements) inherit(ctx context.Context, tx pgx.Tx, r run.Run, accounts *accountSet) error {
+func (p *planning) inherit(ctx context.Context, tx pgx.Tx) error {
+	r := p.task.Run
+	if len(p.earlier) == 0 {
+		return nil
+	}
+	if err := cmp.Or(queries(tx).keptDelete(ctx, r.ID), queries(tx).expiringDelete(ctx, r.ID)); err != nil {
+		return err
+	}
 	keyedBy, err := queries(tx).resultsKeyedBy(ctx, r.ID)
 	switch {
 	case err != nil:
 		return err
 	case len(keyedBy) == 0:
 		return dropResults(ctx, tx, []int64{r.ID})
-	case keyedBy[0] != s.keyedBy():
-		return s.spec.Wrong("account",
+	case keyedBy[0] != p.keyedBy():
+		return p.spec.Wrong("account",
 			"has changed since %s removed rows; change it back and run `nightjar runs resume %[1]s`, "+
 				"or end the run with `nightjar runs cancel %[1]s`", r.Key)
 	}
-	return s.noteAll(ctx, tx, accounts, resultAccountsSQL, r.ID)
+	return p.addRemovedFrom(ctx, tx)
+}
+
+// addRemovedFrom adds the accounts that have lost rows already, so that their recipients are read afresh too.
+func (p *planning) addRemovedFrom(ctx context.Context, tx pgx.Tx) error {
+	if p.accounts == nil {
+		return nil
+	}
+	note := func(found pgx.Rows) error { return p.note(p.accounts, found.RawValues()[0]) }
+	return postgres.Stream(ctx, tx, resultAccountsSQL, []any{p.task.Run.ID}, chunk, note, nil)
 }
 
 //go:embed sql/result_accounts.sql
 var resultAccountsSQL string
 
-// noteAll adds the accounts that a query gives to the set.
-func (s statements) noteAll(ctx context.Context, tx pgx.Tx, accounts *accountSet, query string, args ...any) error {
-	note := func(rows pgx.Rows) error { return s.note(accounts, rows.RawValues()[0]) }
-	return postgres.Stream(ctx, tx, query, args, chunk, note, nil)
-}
-
-func (s statements) planPages(
-	ctx context.Context, tx pgx.Tx, task *run.Task, accounts *accountSet,
-) (planned int64, err error) {
-	query := s.from(s.keyText()+", "+s.account(), s.where()) + " ORDER BY " + s.key()
-	if s.MaxRows > 0 {
-		query += fmt.Sprint(" LIMIT ", s.MaxRows)
-	}
-	width := len(s.table.Key)
-	read := batch{Keys: make(keys, width)}
-	err = postgres.Stream(ctx, tx, query, nil, s.BatchSize,
-		func(rows pgx.Rows) error {
-			account := rows.RawValues()[width]
-			read.Keys.add(rows)
-			if s.mailsAccounts() {
-				read.Owners = append(read.Owners, string(account))
-			}
-			return s.note(accounts, account)
-		},
-		func() error {
-			page := read.page(0)
-			planned += int64(read.Keys.len())
-			read = read.slice(0, 0)
-			return task.Add(ctx, tx, page)
-		})
-	return planned, err
-}
-
-func (s statements) note(accounts *accountSet, account []byte) error {
-	if len(account) > maxAccount {
-		return s.spec.Wrong("account", "gives a value of %d bytes, and the limit is %d", len(account), maxAccount)
-	}
-	accounts.add(account)
-	return nil
-}
-
-func (s statements) planWarnings(
-	ctx context.Context, tx pgx.Tx, r run.Run, accounts *accountSet,
-) (expiring int64, err error) {
-	q := queries(tx)
-	if err := q.expiringDelete(ctx, r.ID); err != nil || s.WarnBefore.Duration == 0 {
-		return 0, err
-	}
-	if speaks, err := s.speaksForDay(ctx, tx, r); err != nil || !speaks {
-		return 0, err
-	}
-	rows := expiringInsertParams{RunID: r.ID}
+func (p *planning) storeWarnings(ctx context.Context, tx pgx.Tx) (expiring int64, err error) {
+	none := expiringInsertParams{RunID: p.task.Run.ID}
+	warnings := none
 	labelled := map[string]int{}
-	err = postgres.Stream(ctx, tx, s.from(s.owner(), s.expiring())+" ORDER BY "+s.key(), nil, chunk,
-		func(row pgx.Rows) error {
-			values := row.RawValues()
+	query := p.from(p.owner(), p.expiring()) + " ORDER BY " + p.order(byKey)
+	err = postgres.Stream(ctx, tx, query, nil, chunk,
+		func(found pgx.Rows) error {
+			values := found.RawValues()
 			account := string(values[0])
 			label := ""
 			labelled[account]++
 			if labelled[account] <= report.MaxLabels {
 				label = string(values[1])
 			}
-			rows.Accounts = append(rows.Accounts, account)
-			rows.Labels = append(rows.Labels, label)
+			warnings.Accounts = append(warnings.Accounts, account)
+			warnings.Labels = append(warnings.Labels, label)
 			expiring++
-			return s.note(accounts, values[0])
+			return nil
 		},
 		func() error {
-			full := rows
-			rows = expiringInsertParams{RunID: r.ID}
+			full := warnings
+			warnings = none
 			labelled = map[string]int{}
-			return q.expiringInsert(ctx, full)
+			return queries(tx).expiringInsert(ctx, full)
 		})
 	return expiring, err
 }

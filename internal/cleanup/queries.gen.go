@@ -12,6 +12,30 @@ type querySet struct{ db postgres.DB }
 
 func queries(db postgres.DB) *querySet { return &querySet{db} }
 
+const accountsWithRecipients = `-- name: accountsWithRecipients :many
+SELECT accounts FROM nightjar.recipients WHERE run_id = $1
+`
+
+func (q *querySet) accountsWithRecipients(ctx context.Context, runID int64) ([][]string, error) {
+	rows, err := q.db.Query(ctx, accountsWithRecipients, runID)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := [][]string{}
+	for rows.Next() {
+		var accounts []string
+		if err := rows.Scan(&accounts); err != nil {
+			return nil, err
+		}
+		items = append(items, accounts)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const expiringDelete = `-- name: expiringDelete :exec
 DELETE FROM nightjar.page_results WHERE run_id = $1 AND outcome = 'expiring'
 `
@@ -34,6 +58,15 @@ type expiringInsertParams struct {
 
 func (q *querySet) expiringInsert(ctx context.Context, arg expiringInsertParams) error {
 	_, err := q.db.Exec(ctx, expiringInsert, arg.RunID, arg.Accounts, arg.Labels)
+	return err
+}
+
+const keptDelete = `-- name: keptDelete :exec
+DELETE FROM nightjar.page_results WHERE run_id = $1 AND outcome = 'kept'
+`
+
+func (q *querySet) keptDelete(ctx context.Context, runID int64) error {
+	_, err := q.db.Exec(ctx, keptDelete, runID)
 	return err
 }
 

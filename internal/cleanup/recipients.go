@@ -3,8 +3,6 @@ package cleanup
 import (
 	"cmp"
 	"context"
-	_ "embed"
-	"hash/maphash"
 	"strings"
 	"time"
 
@@ -16,48 +14,16 @@ import (
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
-// recipientsPage reads the recipients again when a run that the guard held is approved, which may be days later.
-const recipientsPage run.PageKind = "recipients"
-
 // freezeRecipients stores the recipients of the plan's accounts before anything is removed, since they may go with
 // the rows.
-func (s statements) freezeRecipients(ctx context.Context, tx pgx.Tx, task *run.Task, accounts *accountSet) error {
+func (s statements) freezeRecipients(ctx context.Context, tx pgx.Tx, task *run.Task, accounts accountSet) error {
 	everyone := s.Empty == SendEmpty && s.isLastOfDay(task.Run)
-	if !s.mailsAccounts() || !everyone && !accounts.hasAny {
+	if !s.mailsAccounts() || !everyone && len(accounts) == 0 {
 		return nil
 	}
-	wanted := func(account []byte) bool { return everyone || accounts.mayHave(account) }
+	wanted := func(account []byte) bool { return everyone || accounts.has(account) }
 	reading := recipientsInsertParams{RunID: task.Run.ID, PlanID: task.ID}
-	return s.storeRecipients(ctx, tx, task.Run, reading, wanted, s.recipients())
-}
-
-//go:embed sql/recipient_accounts.sql
-var recipientAccountsSQL string
-
-// refreshRecipients works a recipientsPage.
-func (s statements) refreshRecipients(ctx context.Context, task *run.Task) error {
-	return task.Commit(ctx, s.spec.ScanLimits(), func(tx pgx.Tx) (run.Result, error) {
-		accounts := newAccountSet()
-		query := recipientAccountsSQL + " UNION ALL " + s.from(s.account(), s.where())
-		if err := s.noteAll(ctx, tx, accounts, query, task.Run.ID); err != nil {
-			return run.Result{}, s.blame("where", err)
-		}
-		return run.Result{}, s.blame("recipients", s.freezeRecipients(ctx, tx, task, accounts))
-	})
-}
-
-// freezeNewOwners stores the recipients of accounts that have come to own a page's rows since the plan. Of several
-// readings the one with the highest rank counts. These rank below any plan's, and below those of earlier pages, which
-// were read before more of the rows had gone.
-func (s statements) freezeNewOwners(ctx context.Context, tx pgx.Tx, task *run.Task, accounts []string) error {
-	if len(accounts) == 0 {
-		return nil
-	}
-	query := "SELECT * FROM (" + s.recipients() + ") AS listed (account) WHERE account = ANY($1::text[])"
-	everyone := func([]byte) bool { return true }
-	reading := recipientsInsertParams{RunID: task.Run.ID, PlanID: -task.ID}
-	err := s.storeRecipients(ctx, tx, task.Run, reading, everyone, query, accounts)
-	return s.blame("recipients", err)
+	return s.blame("recipients", s.storeRecipients(ctx, tx, task.Run, reading, wanted, s.recipients()))
 }
 
 // storeRecipients stores the wanted rows of a query that has the columns of statements.recipients. A recipient that
@@ -119,30 +85,4 @@ func (s statements) sendTimes(dayEnds time.Time) func(zone string) time.Time {
 		}
 		return known[name]
 	}
-}
-
-// accountSet remembers any number of accounts in 2 MB. It may claim one that it was never given, which only stores
-// a recipient that is not needed.
-type accountSet struct {
-	hasAny bool
-	seed   maphash.Seed
-	bits   [1 << 21]byte
-}
-
-func newAccountSet() *accountSet { return &accountSet{seed: maphash.MakeSeed()} }
-
-func (s *accountSet) place(account []byte) (*byte, byte) {
-	hash := maphash.Bytes(s.seed, account)
-	return &s.bits[hash>>3%uint64(len(s.bits))], 1 << (hash & 7)
-}
-
-func (s *accountSet) add(account []byte) {
-	cell, bit := s.place(account)
-	*cell |= bit
-	s.hasAny = true
-}
-
-func (s *accountSet) mayHave(account []byte) bool {
-	cell, bit := s.place(account)
-	return *cell&bit != 0
 }

@@ -17,25 +17,25 @@ import (
 
 // rehearse removes one matching row as a run would, without any teardown call, and rolls that back.
 func (s statements) rehearse(ctx context.Context) (run.Finding, error) {
-	one := make(keys, len(s.table.Key))
-	err := postgres.Tx(ctx, s.pool, s.spec.ReadLimits(), func(tx pgx.Tx) error {
-		rows, _ := tx.Query(ctx, s.from(s.keyText(), s.where())+" LIMIT 1")
-		for rows.Next() {
-			one.add(rows)
-		}
-		return rows.Err()
+	var one rows
+	err := s.read(ctx, func(tx pgx.Tx) (err error) {
+		sel := selection{addressing: s.planAddressing()}
+		one, err = s.collect(ctx, tx, s.from(s.name(sel.addressing), s.where())+" LIMIT 1", sel)
+		return err
 	})
 	if err != nil {
 		return run.Finding{}, s.blame("where", err)
 	}
-	if one.len() == 0 {
+	if len(one) == 0 {
 		return warning("no row matches now, so no removal could be rehearsed"), nil
 	}
 
 	f := newFate()
 	var grant string
 	err = postgres.Tx(ctx, s.pool, s.pageLimits(), func(tx pgx.Tx) error {
-		err := postgres.Trial(ctx, tx, func(tx pgx.Tx) error { return s.removeRows(ctx, tx, nil, batch{Keys: one}, f) })
+		err := postgres.Trial(ctx, tx, func(tx pgx.Tx) error {
+			return s.removeRows(ctx, tx, nil, batch{rows: one}, true, f)
+		})
 		grant = missingGrant(ctx, tx, err)
 		return err
 	})

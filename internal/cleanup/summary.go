@@ -78,7 +78,14 @@ func figures(counts run.Counts) []report.Figure {
 		{Name: "Rows planned", Count: counts[run.Candidates]},
 		{Name: "Renewed or already gone", Count: counts[run.Spared]},
 		{Name: "Backlog beyond max_rows", Count: counts[run.Backlog]},
+		{Name: "Remaining, still overdue", Count: counts[run.Remaining]},
 		{Name: "Expiring soon", Count: counts[run.Expiring]},
+		{Name: "Partitions dropped", Count: counts[countPartitions]},
+	}
+	if tables := counts.Tables(); len(tables) > 1 {
+		for _, table := range slices.Sorted(maps.Keys(tables)) {
+			all = append(all, report.Figure{Name: "From " + table, Count: tables[table]})
+		}
 	}
 	_, kept := counts.Kept()
 	for _, why := range slices.Sorted(maps.Keys(kept)) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -47,27 +46,27 @@ type teardownBody struct {
 }
 
 // resumeTeardown goes on with a page whose call was begun by an earlier runner.
-func (s statements) resumeTeardown(ctx context.Context, task *run.Task, b batch) error {
+func (r *removal) resumeTeardown(ctx context.Context) error {
 	switch {
-	case s.table == nil, s.Teardown == nil && !b.Call.Succeeded:
-		return s.strand(ctx, task, b, keptStayed)
-	case b.Call.Succeeded:
-		return s.removeTornDown(ctx, task, b)
+	case r.table == nil, len(r.table.Key) == 0, r.Teardown == nil && !r.step.Call.Succeeded:
+		return r.strand(ctx, keptStayed)
+	case r.step.Call.Succeeded:
+		return r.removeTornDown(ctx)
 	}
-	return s.tearDown(ctx, task, b)
+	return r.tearDown(ctx)
 }
 
 // tearDown calls for the page's row until the call succeeds or its attempts are spent.
-func (s statements) tearDown(ctx context.Context, task *run.Task, b batch) error {
+func (r *removal) tearDown(ctx context.Context) error {
 	finishing, stop := backoff.Grace(ctx, teardownGrace)
 	defer stop()
-	retries := httpclient.Retries{Attempts: s.Teardown.Attempts, First: 500 * time.Millisecond, Most: 10 * time.Second}
-	err := retries.Do(ctx, func() (httpclient.Reply, bool, error) { return s.attemptCall(ctx, finishing, task, &b) })
+	retries := httpclient.Retries{Attempts: r.Teardown.Attempts, First: 500 * time.Millisecond, Most: 10 * time.Second}
+	err := retries.Do(ctx, func() (httpclient.Reply, bool, error) { return r.attemptCall(ctx, finishing) })
 	if !errors.Is(err, errCallFailed) {
 		return err
 	}
-	return s.commit(ctx, task, b, func(_ pgx.Tx, f *fate) error {
-		f.kept[keptTeardown] = b.Keys
+	return r.commit(ctx, func(_ pgx.Tx, f *fate) error {
+		f.kept[keptTeardown] = r.step.rows
 		return nil
 	})
 }
@@ -76,80 +75,89 @@ var errCallFailed = errors.New("the teardown call failed")
 
 // attemptCall rehearses, calls and removes once. It returns errCallFailed, and whether to try again, if the call was
 // not answered with 2xx. Once the call has begun, it goes by the context finishing.
-func (s statements) attemptCall(
-	ctx, finishing context.Context, task *run.Task, b *batch,
-) (reply httpclient.Reply, again bool, err error) {
-	call, rehearsed, err := s.rehearseRemoval(ctx, *b)
+func (r *removal) attemptCall(ctx, finishing context.Context) (reply httpclient.Reply, again bool, err error) {
+	call, rehearsed, err := r.rehearseRemoval(ctx)
 	if err != nil || rehearsed.removed == 0 {
-		return reply, false, s.skipCall(ctx, task, *b, rehearsed, err)
+		return reply, false, r.skipCall(ctx, rehearsed, err)
 	}
-	calledBefore := b.Call != nil
-	b.Call = call
-	if err := task.Pin(ctx, b.encode()); err != nil {
+	calledBefore := r.step.Call != nil
+	r.step.Call = call
+	if err := r.task.Pin(ctx, r.step.encode()); err != nil {
 		return reply, false, err
 	}
-	reply, err = s.call(finishing, task.Run, *b)
+	reply, err = r.call(finishing)
 	answered := err == nil
 	if answered && reply.OK() {
-		b.Call.Succeeded = true
-		return reply, false, s.removeTornDown(finishing, task, *b)
+		r.step.Call.Succeeded = true
+		return reply, false, r.removeTornDown(finishing)
 	}
 	// A call that was refused, or that reached nobody, has left the resource as it was.
 	if !calledBefore && (answered || httpclient.Unreachable(err)) {
-		b.Call = nil
-		if err := task.Unpin(finishing, b.encode()); err != nil {
+		r.step.Call = nil
+		if err := r.task.Unpin(finishing, r.step.encode()); err != nil {
 			return reply, false, err
 		}
 	}
 	return reply, !answered || reply.Temporary(), errCallFailed
 }
 
-// rehearseRemoval removes a batch's one row and rolls that back. It returns the row's owner and what its fate was.
-func (s statements) rehearseRemoval(ctx context.Context, b batch) (*callRecord, *fate, error) {
-	call := &callRecord{KeyedBy: s.keyedBy()}
-	f := newFate()
-	err := postgres.Tx(ctx, s.pool, s.pageLimits(), func(tx pgx.Tx) error {
-		owner := s.from(s.owner(), s.inBatch(), s.where())
-		err := tx.QueryRow(ctx, owner, b.Keys.args()...).Scan(&call.Account, &call.Label)
-		if errors.Is(err, pgx.ErrNoRows) {
-			return nil
+// rehearseRemoval removes the page's row and rolls that back. It returns the row's owner and what its fate was.
+func (r *removal) rehearseRemoval(ctx context.Context) (*callRecord, *fate, error) {
+	for {
+		call := &callRecord{KeyedBy: r.keyedBy()}
+		f := newFate()
+		err := postgres.Tx(ctx, r.pool, r.pageLimits(), func(tx pgx.Tx) error {
+			sel := r.selecting(r.step.rows).and(r.where())
+			err := tx.QueryRow(ctx, r.from(r.owner(), sel.sql), sel.args...).Scan(&call.Account, &call.Label)
+			if errors.Is(err, pgx.ErrNoRows) {
+				return nil
+			}
+			if err != nil {
+				return err
+			}
+			if owners := r.audience.unknownAmong([]string{call.Account}); r.mailsAccounts() && owners != nil {
+				return unknownOwners(owners)
+			}
+			return postgres.Trial(ctx, tx, func(tx pgx.Tx) error { return r.removeRows(ctx, tx, nil, r.step, true, f) })
+		})
+		if err == nil {
+			return call, f, nil
 		}
-		if err != nil {
-			return s.lockedOut(err)
+		if err := r.catchUp(ctx, err); err != nil {
+			return call, f, err
 		}
-		return postgres.Trial(ctx, tx, func(tx pgx.Tx) error { return s.removeRows(ctx, tx, nil, b, f) })
-	})
-	return call, f, err
+	}
 }
 
 // skipCall ends the page of a row whose rehearsal has shown that it would stay.
-func (s statements) skipCall(ctx context.Context, task *run.Task, b batch, rehearsed *fate, cause error) error {
-	if b.Call != nil {
+func (r *removal) skipCall(ctx context.Context, rehearsed *fate, cause error) error {
+	if r.step.Call != nil {
 		// An earlier call went unanswered, so the resource may be gone already.
-		return s.settleStayer(ctx, task, b, cause)
+		return r.settleStayer(ctx, cause)
 	}
 	if cause != nil {
-		return s.isolateFault(ctx, task, b, cause)
+		return r.isolateFault(ctx, cause)
 	}
-	return s.commit(ctx, task, b, func(_ pgx.Tx, f *fate) error {
+	return r.commit(ctx, func(_ pgx.Tx, f *fate) error {
 		*f = *rehearsed
 		return nil
 	})
 }
 
-func (s statements) call(ctx context.Context, r run.Run, b batch) (httpclient.Reply, error) {
+func (r *removal) call(ctx context.Context) (httpclient.Reply, error) {
+	called := r.step.rows[0]
 	content := teardownBody{
-		Type: "nightjar.teardown", Job: s.spec.Name, Table: s.table.Name,
-		Key: map[string]string{}, Account: b.Call.Account, Label: b.Call.Label,
+		Type: "nightjar.teardown", Job: r.spec.Name, Table: r.table.Name,
+		Key: map[string]string{}, Account: r.step.Call.Account, Label: r.step.Call.Label,
 	}
-	for c, column := range s.table.Key {
-		content.Key[column.Bare] = b.Keys[c][0]
+	for c, value := range called.keyColumns() {
+		content.Key[r.table.Key[c].Bare] = value
 	}
 	body, _ := json.Marshal(content) // Strings always marshal.
 	// A later run has another id, since by then the key may stand for a new row.
-	id := run.Fingerprint(r.Key, s.table.Name, b.Keys.id(0))
+	id := run.Fingerprint(r.task.Run.Key, r.table.Name, called.key)
 	request := httpclient.Request{
-		URL: s.Teardown.URL, Header: s.signer.Header(id, body), Body: body, Timeout: s.Teardown.Timeout.Duration,
+		URL: r.Teardown.URL, Header: r.signer.Header(id, body), Body: body, Timeout: r.Teardown.Timeout.Duration,
 	}
 	return request.Do(ctx)
 }
@@ -160,11 +168,11 @@ var (
 )
 
 // removeTornDown removes a row whose call has succeeded.
-func (s statements) removeTornDown(ctx context.Context, task *run.Task, b batch) error {
-	b.Again = false
+func (r *removal) removeTornDown(ctx context.Context) error {
+	r.step.Again = false
 	for try := 1; ; try++ {
-		err := s.commit(ctx, task, b, func(tx pgx.Tx, f *fate) error {
-			err := s.removeRows(ctx, tx, task, b, f)
+		err := r.commitWithin(ctx, r.pageLimits(), func(tx pgx.Tx, f *fate) error {
+			err := r.removeRows(ctx, tx, r.destination(), r.step, true, f)
 			switch {
 			case err != nil || f.removed > 0:
 				return err
@@ -177,50 +185,48 @@ func (s statements) removeTornDown(ctx context.Context, task *run.Task, b batch)
 			return nil
 		}
 		// The page remembers the success, so that no later launch calls again.
-		if err := task.Pin(ctx, b.encode()); err != nil {
+		if err := r.task.Pin(ctx, r.step.encode()); err != nil {
 			return err
 		}
+		err = r.catchUp(ctx, err)
 		held := errors.Is(err, errRowHeld) || culprit(err) == keptLocked
-		if !held || try == lockedTries || !backoff.Sleep(ctx, time.Second) {
-			return s.settleStayer(ctx, task, b, err)
+		if err != nil && (!held || try >= lockedTries || !backoff.Sleep(ctx, time.Second)) {
+			return r.settleStayer(ctx, err)
 		}
 	}
 }
 
 // settleStayer ends the page of a row that was not removed after its call. If the cause is not the row's, the page
 // is left for a later launch.
-func (s statements) settleStayer(ctx context.Context, task *run.Task, b batch, cause error) error {
+func (r *removal) settleStayer(ctx context.Context, cause error) error {
 	rowsFault := cause == nil || culprit(cause) != "" || errors.Is(cause, errRowHeld) || errors.Is(cause, errRowStaying)
-	if !rowsFault && !task.Run.Cancelling || ctx.Err() != nil {
-		return s.blame(s.changeSetting(), cause)
+	if !rowsFault && !r.task.Run.Cancelling || ctx.Err() != nil {
+		return r.blame(r.changeSetting(), cause)
 	}
 	var matches bool
-	err := postgres.Tx(ctx, s.pool, s.pageLimits(), func(tx pgx.Tx) error {
-		return tx.QueryRow(ctx, s.from(s.where()+" IS TRUE", s.inBatch()), b.Keys.args()...).Scan(&matches)
+	err := postgres.Tx(ctx, r.pool, r.pageLimits(), func(tx pgx.Tx) error {
+		sel := r.selecting(r.step.rows)
+		return tx.QueryRow(ctx, r.from(r.where()+" IS TRUE", sel.sql), sel.args...).Scan(&matches)
 	})
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		// The service has deleted the row itself.
-		return s.commit(ctx, task, b, func(pgx.Tx, *fate) error { return nil })
+		return r.commit(ctx, func(pgx.Tx, *fate) error { return nil })
 	case failure.Is(err, failure.Outage):
 		return err
 	case err == nil && !matches:
-		return s.strand(ctx, task, b, keptRenewed)
+		return r.strand(ctx, keptRenewed)
 	}
-	return s.strand(ctx, task, b, keptStayed)
+	return r.strand(ctx, keptStayed)
 }
 
 // strand records that the row stays without what it stood for. It reads none of the application's tables.
-func (s statements) strand(ctx context.Context, task *run.Task, b batch, why reason) error {
-	return task.Commit(ctx, s.pageLimits(), func(tx pgx.Tx) (run.Result, error) {
-		if s.table != nil && s.mailsAccounts() && !slices.Contains(b.Owners, b.Call.Account) {
-			if err := s.freezeNewOwners(ctx, tx, task, []string{b.Call.Account}); err != nil {
-				return run.Result{}, err
-			}
-		}
+func (r *removal) strand(ctx context.Context, why reason) error {
+	call := r.step.Call
+	return r.task.Commit(ctx, r.spec.ScanLimits(), func(tx pgx.Tx) (run.Result, error) {
 		err := queries(tx).resultInsert(ctx, resultInsertParams{
-			RunID: task.Run.ID, PageID: task.ID, Outcome: string(outcomeStranded),
-			KeyedBy: b.Call.KeyedBy, Account: b.Call.Account, Label: b.Call.Label,
+			RunID: r.task.Run.ID, PageID: r.step.Rank, Outcome: string(outcomeStranded),
+			KeyedBy: call.KeyedBy, Account: call.Account, Label: call.Label,
 		})
 		return run.Result{Counts: run.Counts{run.KeptAs(string(why)): 1}}, err
 	})

@@ -71,6 +71,12 @@ func printPreview(s *screen, p *cleanup.Preview, zone schedule.Zone, mails bool)
 		}
 		s.row("Foreign key", fmt.Sprintf("%s in %s %s (%s)", rows, c.Table, c.Effect, c.Constraint))
 	}
+	if p.Children != "" {
+		s.row("", "to remove such rows with their parents, write "+p.Children)
+	}
+	if len(p.Partitions) > 0 {
+		s.row("Partitions", strings.Join(p.Partitions, ", ")+" would be dropped")
+	}
 	if len(p.Labels) > 0 {
 		s.row("Labels", strings.Join(p.Labels, ", "))
 	}

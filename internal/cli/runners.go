@@ -93,6 +93,9 @@ func printResults(ctx context.Context, a *app.App, f Format, keys ...string) {
 	_ = show(f, runs, func(s *screen) {
 		for _, r := range runs {
 			s.row(r.Key, r.State, r.Result(), "reports: "+r.Reports.String())
+			if r.Cause != "" {
+				s.row("Kept because " + r.Cause)
+			}
 			if r.FinalizedAt != nil && r.Note != "" {
 				s.line("Not finished: %s.", r.Note)
 			}

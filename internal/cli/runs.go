@@ -114,11 +114,18 @@ func (d runDetail) print(s *screen) {
 	s.row("Finished", moment(d.FinishedAt, d.Zone), "delivery took "+schedule.BriefSeconds(d.DeliverySeconds))
 	var counts []string
 	for _, counter := range slices.Sorted(maps.Keys(d.Counts)) {
-		if n := d.Counts[counter]; n != 0 {
+		if n := d.Counts[counter]; n != 0 && !counter.IsTable() {
 			counts = append(counts, fmt.Sprint(n, " ", strings.ReplaceAll(string(counter), "_", " ")))
 		}
 	}
 	s.row("Counts", strings.Join(counts, ", "))
+	tables := d.Counts.Tables()
+	for _, table := range slices.Sorted(maps.Keys(tables)) {
+		s.row("Removed from", table, tables[table])
+	}
+	if d.Cause != "" {
+		s.row("Kept because", d.Cause)
+	}
 	s.row("Reports", d.Reports)
 	for _, setting := range slices.Sorted(maps.Keys(d.Rule)) {
 		s.row("Rule: "+setting, strings.Join(strings.Fields(d.Rule[setting]), " "))

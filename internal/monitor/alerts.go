@@ -54,6 +54,7 @@ const (
 	MailBlocked      AlertName = "mail_blocked"
 	DeliveriesFailed AlertName = "deliveries_failed"
 	RowsKept         AlertName = "rows_kept"
+	Backlog          AlertName = "backlog"
 	DifferencesOpen  AlertName = "differences_open"
 )
 
@@ -98,7 +99,9 @@ func (c Config) Evaluate(s *Status) []Alert {
 		})
 	}
 	for _, job := range s.Jobs {
-		for _, check := range []func(*Status, JobStatus) *Alert{missing, c.atRisk, held, failed, kept, differences} {
+		for _, check := range []func(*Status, JobStatus) *Alert{
+			missing, c.atRisk, held, failed, kept, backlog, differences,
+		} {
 			if alert := check(s, job); alert != nil && (!job.Retired || alert.Name.concernsRuns()) {
 				alert.Job = job.Name
 				alerts = append(alerts, *alert)
@@ -222,12 +225,36 @@ func kept(_ *Status, j JobStatus) *Alert {
 	if stranded := r.Counts.Stranded(); stranded > 0 {
 		summary += fmt.Sprintf("; for %d of them the teardown was called, so the resource is gone", stranded)
 	}
+	if r.Cause != "" {
+		summary += "; " + r.Cause
+	}
 	return &Alert{
 		Name: RowsKept, Summary: summary, size: rows,
 		Action: fmt.Sprintf(
 			"find the cause with `%s %s --dry-run` and `nightjar doctor`; this clears when a run keeps none",
 			r.Kind, j.Name,
 		),
+	}
+}
+
+// backlogRuns is over how many runs a backlog must have shrunk.
+const backlogRuns = 3
+
+func backlog(_ *Status, j JobStatus) *Alert {
+	var remaining []int64
+	for _, r := range j.Runs {
+		if rows, counted := r.Counts[run.Remaining]; counted && r.FinalizedAt != nil && len(remaining) < backlogRuns {
+			remaining = append(remaining, rows)
+		}
+	}
+	if len(remaining) < backlogRuns || slices.Contains(remaining, 0) || remaining[0] < remaining[backlogRuns-1] {
+		return nil
+	}
+	return &Alert{
+		Name: Backlog, size: remaining[0],
+		Summary: fmt.Sprintf("%s has %s left overdue, and the %d from two runs before have not shrunk",
+			j.Name, report.Count(remaining[0], "row"), remaining[backlogRuns-1]),
+		Action: "raise max_rows or run the job more often; if the rows were kept, `nightjar runs show` says why",
 	}
 }
 

@@ -36,6 +36,30 @@ func TestTheDeadlineForecast(t *testing.T) {
 	}
 }
 
+func TestABacklogFiresUnlessItShrinks(t *testing.T) {
+	for _, c := range []struct {
+		newestFirst []int64
+		fires       bool
+	}{
+		{[]int64{3560, 3000, 2440}, true},
+		{[]int64{100, 100, 100, 0}, true},
+		{[]int64{2440, 3000, 3560}, false},
+		{[]int64{0, 3000, 2440}, false},
+		{[]int64{5, 0, 5}, false},
+		{[]int64{3000, 2440}, false},
+	} {
+		var job JobStatus
+		for _, remaining := range c.newestFirst {
+			job.Runs = append(
+				job.Runs, RunStatus{Counts: run.Counts{run.Remaining: remaining}, FinalizedAt: new(time.Time)},
+			)
+		}
+		if alert := backlog(nil, job); (alert != nil) != c.fires {
+			t.Errorf("with %v remaining, the alert is %+v", c.newestFirst, alert)
+		}
+	}
+}
+
 func TestReportsBehindAnotherJobsBacklog(t *testing.T) {
 	now := time.Date(2027, 1, 2, 2, 2, 0, 0, time.UTC)
 	delivering := func(key string, left, done int64, ready, due time.Duration) RunStatus {

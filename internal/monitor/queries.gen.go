@@ -45,6 +45,7 @@ type Run struct {
 	Foldable      bool          `json:"foldable"`
 	MailAt        *time.Time    `json:"mail_at"`
 	AwaitsMail    bool          `json:"awaits_mail"`
+	Cause         string        `json:"cause"`
 }
 
 const burnDown = `-- name: burnDown :many
@@ -319,8 +320,9 @@ func (q *querySet) noticePut(ctx context.Context, arg noticePutParams) error {
 
 const pagesCounted = `-- name: pagesCounted :many
 SELECT p.run_id, c.key::text AS counter, sum(c.value::bigint)::bigint AS total,
-    coalesce(sum(c.value::bigint) FILTER (WHERE p.stage = 1 AND p.ended_at > $1::timestamptz), 0)::bigint AS recent,
-    coalesce(min(p.started_at) FILTER (WHERE p.stage = 1
+    coalesce(sum(c.value::bigint) FILTER (WHERE p.stage BETWEEN 1 AND 31999
+        AND p.ended_at > $1::timestamptz), 0)::bigint AS recent,
+    coalesce(min(p.started_at) FILTER (WHERE p.stage BETWEEN 1 AND 31999
         AND p.ended_at > $1::timestamptz), now())::timestamptz AS recent_from
 FROM nightjar.pages p, jsonb_each_text(p.counts) AS c (key, value)
 WHERE p.run_id = ANY($2::bigint[]) AND p.counts <> '{}' GROUP BY 1, 2
@@ -339,7 +341,7 @@ type pagesCountedRow struct {
 	RecentFrom time.Time `json:"recent_from"`
 }
 
-// pagesCounted sums the counts of runs that are under way: in all, and over the recent pages of their working stage.
+// pagesCounted sums the counts of runs that are under way: in all, and over the recent pages that did the work.
 func (q *querySet) pagesCounted(ctx context.Context, arg pagesCountedParams) ([]pagesCountedRow, error) {
 	rows, err := q.db.Query(ctx, pagesCounted, arg.Since, arg.Ids)
 	if err != nil {
@@ -516,7 +518,7 @@ func (q *querySet) runsCurrent(ctx context.Context, daily []string) ([]int64, er
 }
 
 const runsDescribe = `-- name: runsDescribe :many
-SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail, coalesce(l.holder, '')::text AS holder,
+SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail, r.cause, coalesce(l.holder, '')::text AS holder,
     m.expected, m.pending, m.sent, m.failed, m.uncertain, m.cancelled, m.resent,
     greatest(r.finalized_at, r.opened_at, m.written_at)::timestamptz AS queued_at
 FROM nightjar.runs r
@@ -583,6 +585,7 @@ func (q *querySet) runsDescribe(ctx context.Context, ids []int64) ([]runsDescrib
 			&i.Run.Foldable,
 			&i.Run.MailAt,
 			&i.Run.AwaitsMail,
+			&i.Run.Cause,
 			&i.Holder,
 			&i.Expected,
 			&i.Pending,

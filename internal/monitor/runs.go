@@ -40,6 +40,8 @@ type RunStatus struct {
 	Holder    string `json:"holder,omitempty"`
 	PagesLeft int64  `json:"pages_left,omitempty"`
 	Note      string `json:"note,omitempty"`
+	// Cause is the database's reason for keeping rows.
+	Cause string `json:"cause,omitempty"`
 
 	WindowStart time.Time  `json:"window_start"`
 	WindowEnd   time.Time  `json:"window_end"`
@@ -210,6 +212,9 @@ func (m *Monitor) describe(ctx context.Context, q *querySet, now time.Time, ids 
 		}
 		runs[i] = newRunStatus(row, spec, kind)
 		r := &runs[i]
+		if kept, _ := stored.Counts.Kept(); kept > 0 {
+			r.Cause = stored.Cause
+		}
 		if stored.MailAt != nil && (stored.AwaitsMail || r.Reports.Expected > 0) {
 			r.Deadline = stored.MailAt.Add(spec.Deadline.Duration)
 		}

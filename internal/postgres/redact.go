@@ -26,7 +26,8 @@ var safeStates = []string{
 
 // safeSources are the server's source files whose messages name only objects, even inside a trigger or a function.
 var safeSources = []string{
-	"aclchk.c", "deadlock.c", "execMain.c", "execReplication.c", "nbtinsert.c", "postgres.c", "ri_triggers.c",
+	"aclchk.c", "deadlock.c", "execMain.c", "execPartition.c", "execReplication.c", "nbtinsert.c", "postgres.c",
+	"ri_triggers.c",
 	"rls.c", "sequence.c",
 }
 

@@ -18,6 +18,8 @@ type Limits struct {
 	// Silence is how long the server waits for a client that has stopped talking or reading.
 	Silence  time.Duration
 	ReadOnly bool
+	// GiveWay rolls the transaction back with ErrGaveWay if it keeps another process waiting.
+	GiveWay bool
 }
 
 //go:embed sql/begin.sql
@@ -54,7 +56,11 @@ func Tx(ctx context.Context, pool *Pool, limits Limits, work func(pgx.Tx) error)
 		defer cancel()
 		_ = tx.Rollback(late) // A failed rollback closes the connection, which rolls back too.
 	}()
-	err = work(tx)
+	if limits.GiveWay {
+		err = pool.givingWay(ctx, tx, work)
+	} else {
+		err = work(tx)
+	}
 	if err == nil {
 		err = tx.Commit(ctx)
 	}

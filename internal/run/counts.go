@@ -21,12 +21,14 @@ const (
 	Removed    Counter = "removed"
 	Spared     Counter = "spared" // Rows that no longer matched, or were gone, when their page was worked.
 	Expiring   Counter = "expiring"
+	Remaining  Counter = "remaining" // Rows that still matched at the end. A cancelled run has not counted them.
 	Matched    Counter = "matched"
 	Runs       Counter = "runs" // The runs that a folded run stands for.
 )
 
 const (
-	keptPrefix = "kept_"
+	keptPrefix  = "kept_"
+	tablePrefix = "table:"
 
 	strandedRenewed Counter = keptPrefix + "renewed_after_teardown"
 	strandedStayed  Counter = keptPrefix + "stayed_after_teardown"
@@ -34,6 +36,12 @@ const (
 
 // KeptAs returns the counter for rows that could not go for the given reason.
 func KeptAs(reason string) Counter { return Counter(keptPrefix + reason) }
+
+// RemovedFrom returns the counter for the rows that went from one table.
+func RemovedFrom(table string) Counter { return Counter(tablePrefix + table) }
+
+// IsTable reports whether the counter is one of RemovedFrom.
+func (c Counter) IsTable() bool { return strings.HasPrefix(string(c), tablePrefix) }
 
 // Counts is what a page or a run has counted.
 type Counts map[Counter]int64
@@ -54,6 +62,35 @@ func (c Counts) AddEarlier(earlier Counts) {
 			c[Candidates] += n
 		}
 	}
+	for table, n := range earlier.Tables() {
+		c[RemovedFrom(table)] += n
+	}
+}
+
+// Tables returns the rows that were removed, by table.
+func (c Counts) Tables() map[string]int64 { return c.withPrefix(tablePrefix) }
+
+func (c Counts) withPrefix(prefix string) map[string]int64 {
+	found := map[string]int64{}
+	for counter, n := range c {
+		if name, ok := strings.CutPrefix(string(counter), prefix); ok && n > 0 {
+			found[name] = n
+		}
+	}
+	return found
+}
+
+// KeptTakenBack returns counts that undo those of the kept rows, for when those are tried again. A stranded row stays
+// counted, since its owner is told of it.
+func (c Counts) KeptTakenBack() (takenBack Counts, rows int64) {
+	takenBack = Counts{}
+	for reason, n := range c.withPrefix(keptPrefix) {
+		if counter := KeptAs(reason); counter != strandedRenewed && counter != strandedStayed {
+			takenBack[counter] = -n
+			rows += n
+		}
+	}
+	return takenBack, rows
 }
 
 // Total returns what several runs of one job have done together. The newest must come first.
@@ -71,12 +108,9 @@ func Total(runs []Run) Counts {
 
 // Kept returns the rows that could not go, in all and by reason.
 func (c Counts) Kept() (total int64, byReason map[string]int64) {
-	byReason = map[string]int64{}
-	for counter, n := range c {
-		if reason, ok := strings.CutPrefix(string(counter), keptPrefix); ok && n > 0 {
-			byReason[reason] = n
-			total += n
-		}
+	byReason = c.withPrefix(keptPrefix)
+	for _, n := range byReason {
+		total += n
 	}
 	return total, byReason
 }

@@ -11,16 +11,26 @@ import (
 	"github.com/nightjar-run/nightjar/internal/postgres"
 )
 
-// Reopen lets a held run go on, with its failed pages to be tried again. If the job's rule has changed, or its spec
-// asks for it, the pages that are left give way to a new plan; otherwise the plan stands approved as it is.
+// approval is the input of a plan that follows an operator's decision on the same rule.
+const approval = "approved"
+
+// Approved reports whether this is the plan of a held run that an operator has resumed under the rule that it had.
+func (t *Task) Approved() bool { return t.Kind == Plan && string(t.Input) == approval }
+
+// Reopen lets a run go on, with its failed pages to be tried again. If the job's rule has changed, or the run is held
+// and its spec asks for it, the pages that are left give way to a new plan.
 func Reopen(ctx context.Context, pool *postgres.Pool, spec Spec, r Run) error {
 	return amend(ctx, pool, r, func(tx pgx.Tx, r Run) error {
 		q := queries(tx)
-		if (r.Rule != spec.Rule || spec.Replans) && !r.Cancelling {
+		if (r.Rule != spec.Rule || spec.Replans && r.State == Held) && !r.Cancelling {
 			if err := q.pagesCancel(ctx, r.ID); err != nil {
 				return err
 			}
-			if err := addPages(ctx, tx, r.ID, NewPage{Kind: Plan, Stage: Planning}); err != nil {
+			plan := NewPage{Kind: Plan, Stage: Planning}
+			if r.Rule == spec.Rule {
+				plan.Input = []byte(approval)
+			}
+			if err := addPages(ctx, tx, r.ID, plan); err != nil {
 				return err
 			}
 		}

@@ -193,7 +193,7 @@ type Spec struct {
 	Pause   time.Duration
 	// Staggered says that each recipient's report is ready at their own time, and its deadline counts from then.
 	Staggered bool
-	// Replans says that resuming always plans anew, since what the job reads may have been replaced.
+	// Replans says that resuming a held run plans anew, since what its pages stand for may have changed meanwhile.
 	Replans bool
 	// Wording is JSON that each run keeps, with which it can be reported after the job has left the config.
 	Wording string

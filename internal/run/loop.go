@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -22,13 +23,13 @@ type pageLoop struct {
 	claim  Claim
 
 	mu sync.Mutex
-	// underWay is the pages being worked. Only they are renewed, and every step of a page has a timeout, so a page's
-	// lease lasts only while work goes on.
-	underWay map[int64]bool
+	// underWay can stop each page being worked. Only they are renewed, and every step of a page has a timeout, so a
+	// page's lease lasts only while work goes on.
+	underWay map[int64]context.CancelCauseFunc
 }
 
 func newPageLoop(runner Runner, job PageWorker, claim Claim) *pageLoop {
-	return &pageLoop{runner: runner, job: job, claim: claim, underWay: map[int64]bool{}}
+	return &pageLoop{runner: runner, job: job, claim: claim, underWay: map[int64]context.CancelCauseFunc{}}
 }
 
 // pageEnd is a page that is no longer being worked, with any error that should stop the runner.
@@ -43,6 +44,9 @@ func (l *pageLoop) work(ctx context.Context, r Run) error {
 	if err != nil {
 		return err
 	}
+	watching, stopWatching := context.WithCancel(ctx)
+	defer stopWatching()
+	go l.stopCancelled(watching)
 	ends := make(chan pageEnd)
 	busy := 0
 	for {
@@ -71,16 +75,55 @@ func (l *pageLoop) work(ctx context.Context, r Run) error {
 // workPage works one page. It returns an error only if the runner should stop.
 func (l *pageLoop) workPage(ctx context.Context, task *Task) error {
 	task.LogExpiry(l.runner.Log)
-	l.startRenewing(task.ID)
-	err := l.job.Work(ctx, task)
+	working, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	l.startRenewing(task.ID, stop)
+	err := l.job.Work(working, task)
 	l.stopRenewing(task.ID)
-	if err != nil {
+	switch {
+	case errors.Is(context.Cause(working), errCancelled):
+		return nil
+	case err != nil:
 		return l.handBack(ctx, task, err)
-	}
-	if task.Stage == Working {
-		backoff.Sleep(ctx, l.job.Spec().Pause)
+	case task.Stage >= Working && task.Stage < Checking:
+		l.rest(ctx, task)
 	}
 	return nil
+}
+
+// noticeCancelEvery is how often a runner looks whether an operator has cancelled what it is doing.
+const noticeCancelEvery = 500 * time.Millisecond
+
+var errCancelled = errors.New("the page has been cancelled")
+
+// stopCancelled stops the work on each page that an operator cancels, until ctx ends.
+func (l *pageLoop) stopCancelled(ctx context.Context) {
+	for backoff.Sleep(ctx, noticeCancelEvery) {
+		ids := l.pagesUnderWay()
+		if len(ids) == 0 {
+			continue
+		}
+		cancelled, _ := queries(l.runner.Pool).pagesCancelled(ctx, ids) // Such a page cannot commit in any case.
+		l.mu.Lock()
+		for _, id := range cancelled {
+			if stop := l.underWay[id]; stop != nil {
+				stop(errCancelled)
+			}
+		}
+		l.mu.Unlock()
+	}
+}
+
+// rest waits for the job's pause, or until the run is cancelled.
+func (l *pageLoop) rest(ctx context.Context, task *Task) {
+	for left := l.job.Spec().Pause; backoff.Sleep(ctx, min(left, noticeCancelEvery)); left -= noticeCancelEvery {
+		if left <= noticeCancelEvery {
+			return
+		}
+		if r, err := queries(l.runner.Pool).runByID(ctx, task.Run.ID); err == nil && r.Cancelling {
+			return
+		}
+	}
 }
 
 // handBack gives up a page after an error, in the way that the error's kind calls for.
@@ -107,10 +150,10 @@ func (l *pageLoop) handBack(ctx context.Context, task *Task, cause error) error 
 	return task.Fail(ctx, cause.Error(), failure.Is(cause, failure.Hold))
 }
 
-func (l *pageLoop) startRenewing(page int64) {
+func (l *pageLoop) startRenewing(page int64, stop context.CancelCauseFunc) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.underWay[page] = true
+	l.underWay[page] = stop
 }
 
 func (l *pageLoop) stopRenewing(page int64) {
@@ -119,12 +162,14 @@ func (l *pageLoop) stopRenewing(page int64) {
 	delete(l.underWay, page)
 }
 
-func (l *pageLoop) renew(ctx context.Context) error {
+func (l *pageLoop) pagesUnderWay() []int64 {
 	l.mu.Lock()
-	ids := slices.Collect(maps.Keys(l.underWay))
-	l.mu.Unlock()
-	_, err := queries(l.runner.Pool).pagesRenew(
-		ctx, pagesRenewParams{Ids: ids, Token: l.claim.Token, Term: l.claim.Term},
-	)
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Keys(l.underWay))
+}
+
+func (l *pageLoop) renew(ctx context.Context) error {
+	renewal := pagesRenewParams{Ids: l.pagesUnderWay(), Token: l.claim.Token, Term: l.claim.Term}
+	_, err := queries(l.runner.Pool).pagesRenew(ctx, renewal)
 	return err
 }

@@ -27,11 +27,12 @@ const (
 // Stage orders pages.
 type Stage int16
 
-// The stages.
+// The stages. A job that must work its pages in order may use any stage from Working up to Checking.
 const (
-	Planning Stage = iota
-	Working
-	Finalizing
+	Planning   Stage = 0
+	Working    Stage = 1
+	Checking   Stage = 32000
+	Finalizing Stage = 32001
 )
 
 // PageState is where a page stands.
@@ -65,7 +66,12 @@ type NewPage struct {
 	Stage Stage
 	Input []byte
 	Delay time.Duration
+	// Pinned is for a page that must end something that has begun. See Task.Pin.
+	Pinned bool
 }
+
+// First is the delay of a page that is to be taken before the others of its stage.
+const First = -365 * 24 * time.Hour
 
 func addPages(ctx context.Context, tx pgx.Tx, runID int64, pages ...NewPage) error {
 	if len(pages) == 0 {
@@ -80,6 +86,7 @@ func addPages(ctx context.Context, tx pgx.Tx, runID int64, pages ...NewPage) err
 		rows.Stages = append(rows.Stages, int16(p.Stage))
 		rows.Inputs = append(rows.Inputs, p.Input)
 		rows.Delays = append(rows.Delays, p.Delay)
+		rows.Pinned = append(rows.Pinned, p.Pinned)
 	}
 	return queries(tx).pagesInsert(ctx, rows)
 }
@@ -145,6 +152,8 @@ type Result struct {
 	Counts Counts
 	// Hold, if set, holds the run for this reason.
 	Hold string
+	// Cause, if set, says why some of the page's work could not be done. The run keeps it.
+	Cause string
 	// Then, if a finalizer sets it, runs last in the transaction, when the run's own row shows how it ended.
 	Then func() error
 }
@@ -173,6 +182,7 @@ func (t *Task) Commit(ctx context.Context, limits postgres.Limits, effects func(
 // complete marks the page done, which fails for a stale lease, and passes its result on to the run.
 func (t *Task) complete(ctx context.Context, tx pgx.Tx, result Result) error {
 	done := pageCompleteParams{ID: t.ID, Token: t.Token.UUID, Counts: Counts{}, Receipt: t.Receipt}
+	done.Note = result.Cause
 	done.Counts.Add(result.Counts)
 	if err := staleIfNone(queries(tx).pageComplete(ctx, done)); err != nil {
 		return err
@@ -230,6 +240,12 @@ func (t *Task) Unpin(ctx context.Context, input []byte) error {
 func (t *Task) setPinned(ctx context.Context, pinned bool, input []byte) error {
 	change := pagePinParams{ID: t.ID, Token: t.Token.UUID, Pinned: pinned, Input: input}
 	return staleIfNone(queries(t.pool).pagePin(ctx, change))
+}
+
+// Fence makes a transaction other than the page's own fail if the lease is lost. The page cannot be cancelled before
+// that transaction has ended.
+func (t *Task) Fence(ctx context.Context, tx pgx.Tx) error {
+	return staleIfNone(queries(tx).pageFence(ctx, pageFenceParams{ID: t.ID, Token: t.Token.UUID}))
 }
 
 // Explain tells operators what the page is waiting for.

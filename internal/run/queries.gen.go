@@ -65,6 +65,7 @@ type Run struct {
 	Foldable      bool          `json:"foldable"`
 	MailAt        *time.Time    `json:"mail_at"`
 	AwaitsMail    bool          `json:"awaits_mail"`
+	Cause         string        `json:"cause"`
 }
 
 const pageByID = `-- name: pageByID :one
@@ -171,13 +172,14 @@ func (q *querySet) pageClaim(ctx context.Context, arg pageClaimParams) ([]Page, 
 
 const pageComplete = `-- name: pageComplete :execrows
 UPDATE nightjar.pages SET state = 'done', token = NULL, ended_at = clock_timestamp(), counts = $1,
-    receipt = $2, input = '', note = ''
-WHERE id = $3 AND token = $4::uuid AND due_at > clock_timestamp()
+    receipt = $2, input = '', note = $3
+WHERE id = $4 AND token = $5::uuid AND due_at > clock_timestamp()
 `
 
 type pageCompleteParams struct {
 	Counts  Counts    `json:"counts"`
 	Receipt string    `json:"receipt"`
+	Note    string    `json:"note"`
 	ID      int64     `json:"id"`
 	Token   uuid.UUID `json:"token"`
 }
@@ -187,6 +189,7 @@ func (q *querySet) pageComplete(ctx context.Context, arg pageCompleteParams) (in
 	result, err := q.db.Exec(ctx, pageComplete,
 		arg.Counts,
 		arg.Receipt,
+		arg.Note,
 		arg.ID,
 		arg.Token,
 	)
@@ -224,6 +227,23 @@ func (q *querySet) pageCounts(ctx context.Context, runID int64) ([]pageCountsRow
 		return nil, err
 	}
 	return items, nil
+}
+
+const pageFence = `-- name: pageFence :execrows
+SELECT id FROM nightjar.pages WHERE id = $1 AND token = $2::uuid AND due_at > clock_timestamp() FOR SHARE
+`
+
+type pageFenceParams struct {
+	ID    int64     `json:"id"`
+	Token uuid.UUID `json:"token"`
+}
+
+func (q *querySet) pageFence(ctx context.Context, arg pageFenceParams) (int64, error) {
+	result, err := q.db.Exec(ctx, pageFence, arg.ID, arg.Token)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
 }
 
 const pagePin = `-- name: pagePin :execrows
@@ -320,6 +340,30 @@ func (q *querySet) pagesCancel(ctx context.Context, runID int64) error {
 	return err
 }
 
+const pagesCancelled = `-- name: pagesCancelled :many
+SELECT id FROM nightjar.pages WHERE id = ANY($1::bigint[]) AND state = 'cancelled'
+`
+
+func (q *querySet) pagesCancelled(ctx context.Context, ids []int64) ([]int64, error) {
+	rows, err := q.db.Query(ctx, pagesCancelled, ids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []int64{}
+	for rows.Next() {
+		var id int64
+		if err := rows.Scan(&id); err != nil {
+			return nil, err
+		}
+		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const pagesExpire = `-- name: pagesExpire :exec
 UPDATE nightjar.pages SET due_at = least(due_at, clock_timestamp())
 WHERE run_id = $1 AND state = 'leased' AND kind <> 'external' AND token <> $2::uuid
@@ -336,10 +380,10 @@ func (q *querySet) pagesExpire(ctx context.Context, arg pagesExpireParams) error
 }
 
 const pagesInsert = `-- name: pagesInsert :exec
-INSERT INTO nightjar.pages (run_id, kind, stage, input, due_at)
-SELECT $1, p.kind, p.stage, p.input, clock_timestamp() + p.delay
+INSERT INTO nightjar.pages (run_id, kind, stage, input, pinned, due_at)
+SELECT $1, p.kind, p.stage, p.input, p.pinned, clock_timestamp() + p.delay
 FROM (SELECT unnest($2::text[]) AS kind, unnest($3::smallint[]) AS stage,
-    unnest($4::bytea[]) AS input, unnest($5::interval[]) AS delay) p
+    unnest($4::bytea[]) AS input, unnest($5::interval[]) AS delay, unnest($6::boolean[]) AS pinned) p
 `
 
 type pagesInsertParams struct {
@@ -348,6 +392,7 @@ type pagesInsertParams struct {
 	Stages []int16         `json:"stages"`
 	Inputs [][]byte        `json:"inputs"`
 	Delays []time.Duration `json:"delays"`
+	Pinned []bool          `json:"pinned"`
 }
 
 func (q *querySet) pagesInsert(ctx context.Context, arg pagesInsertParams) error {
@@ -357,6 +402,7 @@ func (q *querySet) pagesInsert(ctx context.Context, arg pagesInsertParams) error
 		arg.Stages,
 		arg.Inputs,
 		arg.Delays,
+		arg.Pinned,
 	)
 	return err
 }
@@ -520,7 +566,7 @@ func (q *querySet) pagesUnfinishedBeside(ctx context.Context, arg pagesUnfinishe
 }
 
 const runsAwaitingWorkers = `-- name: runsAwaitingWorkers :many
-SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail FROM nightjar.runs r
+SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail, r.cause FROM nightjar.runs r
 WHERE r.finished_at IS NULL AND r.state = 'open' AND r.job IN (SELECT j.name FROM nightjar.jobs j
     WHERE j.name = ANY($1::text[]) AND NOT j.paused) AND EXISTS (
     SELECT FROM nightjar.pages p WHERE p.run_id = r.id AND p.kind = 'external' AND p.state IN ('pending', 'leased')
@@ -569,6 +615,7 @@ func (q *querySet) runsAwaitingWorkers(ctx context.Context, jobs []string) ([]Ru
 			&i.Foldable,
 			&i.MailAt,
 			&i.AwaitsMail,
+			&i.Cause,
 		); err != nil {
 			return nil, err
 		}
@@ -722,7 +769,7 @@ func (q *querySet) runsDelete(ctx context.Context, ids []int64) error {
 }
 
 const runsTakeToFold = `-- name: runsTakeToFold :many
-UPDATE nightjar.runs SET foldable = false WHERE job = $1 AND date = $2 AND foldable AND pruned >= 2 RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail
+UPDATE nightjar.runs SET foldable = false WHERE job = $1 AND date = $2 AND foldable AND pruned >= 2 RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause
 `
 
 type runsTakeToFoldParams struct {
@@ -770,6 +817,7 @@ func (q *querySet) runsTakeToFold(ctx context.Context, arg runsTakeToFoldParams)
 			&i.Foldable,
 			&i.MailAt,
 			&i.AwaitsMail,
+			&i.Cause,
 		); err != nil {
 			return nil, err
 		}
@@ -962,7 +1010,7 @@ func (q *querySet) registerJobs(ctx context.Context, names []string) error {
 }
 
 const runBefore = `-- name: runBefore :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs
 WHERE job = $1 AND (date, scheduled_at, revision) < ($2::date, $3::timestamptz, $4::integer)
     AND state <> 'skipped'
 ORDER BY date DESC, scheduled_at DESC, revision DESC LIMIT 1
@@ -1021,6 +1069,7 @@ func (q *querySet) runBefore(ctx context.Context, arg runBeforeParams) ([]Run, e
 			&i.Foldable,
 			&i.MailAt,
 			&i.AwaitsMail,
+			&i.Cause,
 		); err != nil {
 			return nil, err
 		}
@@ -1033,7 +1082,7 @@ func (q *querySet) runBefore(ctx context.Context, arg runBeforeParams) ([]Run, e
 }
 
 const runByID = `-- name: runByID :one
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs WHERE id = $1
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE id = $1
 `
 
 func (q *querySet) runByID(ctx context.Context, id int64) (Run, error) {
@@ -1070,12 +1119,13 @@ func (q *querySet) runByID(ctx context.Context, id int64) (Run, error) {
 		&i.Foldable,
 		&i.MailAt,
 		&i.AwaitsMail,
+		&i.Cause,
 	)
 	return i, err
 }
 
 const runByKey = `-- name: runByKey :one
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs WHERE key = $1
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE key = $1
 `
 
 func (q *querySet) runByKey(ctx context.Context, key string) (Run, error) {
@@ -1112,6 +1162,7 @@ func (q *querySet) runByKey(ctx context.Context, key string) (Run, error) {
 		&i.Foldable,
 		&i.MailAt,
 		&i.AwaitsMail,
+		&i.Cause,
 	)
 	return i, err
 }
@@ -1132,9 +1183,11 @@ func (q *querySet) runDescribe(ctx context.Context, arg runDescribeParams) error
 }
 
 const runFinalize = `-- name: runFinalize :exec
-UPDATE nightjar.runs SET state = CASE WHEN cancelling THEN 'cancelled' ELSE 'delivering' END, hold = '',
-    counts = $1, finalized_at = clock_timestamp()
-WHERE id = $2
+UPDATE nightjar.runs r SET state = CASE WHEN r.cancelling THEN 'cancelled' ELSE 'delivering' END, hold = '',
+    counts = $1, finalized_at = clock_timestamp(), cause = array_to_string(ARRAY(
+        SELECT p.note FROM nightjar.pages p WHERE p.run_id = $2 AND p.state = 'done' AND p.note <> ''
+        GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 3), '; ')
+WHERE r.id = $2
 `
 
 type runFinalizeParams struct {
@@ -1142,6 +1195,7 @@ type runFinalizeParams struct {
 	ID     int64  `json:"id"`
 }
 
+// runFinalize keeps the three causes that the pages have given most often.
 func (q *querySet) runFinalize(ctx context.Context, arg runFinalizeParams) error {
 	_, err := q.db.Exec(ctx, runFinalize, arg.Counts, arg.ID)
 	return err
@@ -1218,7 +1272,7 @@ INSERT INTO nightjar.runs (key, kind, job, date, account, window_start, window_e
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9,
     $10, $11, $12, $13, ($14::text)::json, ($15::text)::json,
     CASE WHEN $12 = 'skipped' THEN now() END)
-RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail
+RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause
 `
 
 type runInsertParams struct {
@@ -1289,12 +1343,13 @@ func (q *querySet) runInsert(ctx context.Context, arg runInsertParams) (Run, err
 		&i.Foldable,
 		&i.MailAt,
 		&i.AwaitsMail,
+		&i.Cause,
 	)
 	return i, err
 }
 
 const runLock = `-- name: runLock :one
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs WHERE id = $1 FOR NO KEY UPDATE
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE id = $1 FOR NO KEY UPDATE
 `
 
 func (q *querySet) runLock(ctx context.Context, id int64) (Run, error) {
@@ -1331,12 +1386,13 @@ func (q *querySet) runLock(ctx context.Context, id int64) (Run, error) {
 		&i.Foldable,
 		&i.MailAt,
 		&i.AwaitsMail,
+		&i.Cause,
 	)
 	return i, err
 }
 
 const runLockWhole = `-- name: runLockWhole :one
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs WHERE id = $1 FOR UPDATE
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE id = $1 FOR UPDATE
 `
 
 func (q *querySet) runLockWhole(ctx context.Context, id int64) (Run, error) {
@@ -1373,12 +1429,13 @@ func (q *querySet) runLockWhole(ctx context.Context, id int64) (Run, error) {
 		&i.Foldable,
 		&i.MailAt,
 		&i.AwaitsMail,
+		&i.Cause,
 	)
 	return i, err
 }
 
 const runNewest = `-- name: runNewest :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs WHERE job = $1 ORDER BY date DESC, scheduled_at DESC, revision DESC LIMIT 1
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE job = $1 ORDER BY date DESC, scheduled_at DESC, revision DESC LIMIT 1
 `
 
 // runNewest returns the last run of the job's latest occurrence, if it has any.
@@ -1422,6 +1479,7 @@ func (q *querySet) runNewest(ctx context.Context, job string) ([]Run, error) {
 			&i.Foldable,
 			&i.MailAt,
 			&i.AwaitsMail,
+			&i.Cause,
 		); err != nil {
 			return nil, err
 		}
@@ -1451,7 +1509,7 @@ func (q *querySet) runReopen(ctx context.Context, arg runReopenParams) error {
 }
 
 const runRevisions = `-- name: runRevisions :many
-SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail FROM nightjar.runs first JOIN nightjar.runs r
+SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail, r.cause FROM nightjar.runs first JOIN nightjar.runs r
     ON r.job = first.job AND r.account = first.account AND r.window_end = first.window_end
 WHERE first.key = $1 AND (r.id = first.id OR r.key = first.key || '~' || r.revision)
 ORDER BY r.revision
@@ -1497,6 +1555,7 @@ func (q *querySet) runRevisions(ctx context.Context, key string) ([]Run, error) 
 			&i.Foldable,
 			&i.MailAt,
 			&i.AwaitsMail,
+			&i.Cause,
 		); err != nil {
 			return nil, err
 		}
@@ -1536,7 +1595,7 @@ func (q *querySet) runStart(ctx context.Context, id int64) (int64, error) {
 }
 
 const runsByID = `-- name: runsByID :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs WHERE id = ANY($1::bigint[]) ORDER BY job, scheduled_at, revision, account
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE id = ANY($1::bigint[]) ORDER BY job, scheduled_at, revision, account
 `
 
 func (q *querySet) runsByID(ctx context.Context, ids []int64) ([]Run, error) {
@@ -1579,6 +1638,7 @@ func (q *querySet) runsByID(ctx context.Context, ids []int64) ([]Run, error) {
 			&i.Foldable,
 			&i.MailAt,
 			&i.AwaitsMail,
+			&i.Cause,
 		); err != nil {
 			return nil, err
 		}
@@ -1608,7 +1668,7 @@ func (q *querySet) runsCountOnDate(ctx context.Context, arg runsCountOnDateParam
 
 const runsFinish = `-- name: runsFinish :many
 UPDATE nightjar.runs SET finished_at = clock_timestamp(), state = replace(state, 'delivering', 'finished')
-WHERE id = ANY($1::bigint[]) RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail
+WHERE id = ANY($1::bigint[]) RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause
 `
 
 func (q *querySet) runsFinish(ctx context.Context, ids []int64) ([]Run, error) {
@@ -1651,6 +1711,7 @@ func (q *querySet) runsFinish(ctx context.Context, ids []int64) ([]Run, error) {
 			&i.Foldable,
 			&i.MailAt,
 			&i.AwaitsMail,
+			&i.Cause,
 		); err != nil {
 			return nil, err
 		}
@@ -1681,7 +1742,7 @@ func (q *querySet) runsMailed(ctx context.Context, ids []int64) error {
 }
 
 const runsOnDate = `-- name: runsOnDate :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs WHERE job = $1 AND date = $2 ORDER BY account
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE job = $1 AND date = $2 ORDER BY account
 `
 
 type runsOnDateParams struct {
@@ -1729,6 +1790,7 @@ func (q *querySet) runsOnDate(ctx context.Context, arg runsOnDateParams) ([]Run,
 			&i.Foldable,
 			&i.MailAt,
 			&i.AwaitsMail,
+			&i.Cause,
 		); err != nil {
 			return nil, err
 		}
@@ -1757,7 +1819,7 @@ func (q *querySet) runsOpenFrom(ctx context.Context, arg runsOpenFromParams) (bo
 }
 
 const runsOverlapping = `-- name: runsOverlapping :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs
 WHERE job = $1 AND account = $2 AND window_start < $3 AND window_end > $4
 ORDER BY window_start, revision
 `
@@ -1814,6 +1876,7 @@ func (q *querySet) runsOverlapping(ctx context.Context, arg runsOverlappingParam
 			&i.Foldable,
 			&i.MailAt,
 			&i.AwaitsMail,
+			&i.Cause,
 		); err != nil {
 			return nil, err
 		}
@@ -1853,7 +1916,7 @@ func (q *querySet) runsRevisit(ctx context.Context, arg runsRevisitParams) error
 }
 
 const runsUnfinalized = `-- name: runsUnfinalized :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail FROM nightjar.runs WHERE job = $1 AND finished_at IS NULL AND state IN ('open', 'held')
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE job = $1 AND finished_at IS NULL AND state IN ('open', 'held')
     ORDER BY date, account, scheduled_at
 `
 
@@ -1897,6 +1960,7 @@ func (q *querySet) runsUnfinalized(ctx context.Context, job string) ([]Run, erro
 			&i.Foldable,
 			&i.MailAt,
 			&i.AwaitsMail,
+			&i.Cause,
 		); err != nil {
 			return nil, err
 		}
@@ -1909,7 +1973,7 @@ func (q *querySet) runsUnfinalized(ctx context.Context, job string) ([]Run, erro
 }
 
 const runsWorkable = `-- name: runsWorkable :many
-SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail FROM nightjar.runs r JOIN nightjar.jobs j ON j.name = r.job
+SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail, r.cause FROM nightjar.runs r JOIN nightjar.jobs j ON j.name = r.job
 WHERE r.job = $1 AND r.finished_at IS NULL AND r.state = 'open' AND NOT j.paused
     AND NOT EXISTS (SELECT FROM nightjar.pages p
         WHERE p.run_id = r.id AND p.kind = 'external' AND p.state IN ('pending', 'leased'))
@@ -1957,6 +2021,7 @@ func (q *querySet) runsWorkable(ctx context.Context, job string) ([]Run, error) 
 			&i.Foldable,
 			&i.MailAt,
 			&i.AwaitsMail,
+			&i.Cause,
 		); err != nil {
 			return nil, err
 		}

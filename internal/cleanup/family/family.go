@@ -1,5 +1,6 @@
-// Package family reads from the catalog what a delete from a table reaches: its key, and the foreign keys that lead
-// to it directly or through cascades. It reads no row of the application's, and changes nothing.
+// Package family reads from the catalog what a delete from a table reaches: its key, its partitions, and the foreign
+// keys that lead to it directly, through cascades or through the children that a job lists. It reads no row of the
+// application's, and changes nothing.
 package family
 
 import (
@@ -17,14 +18,16 @@ import (
 var (
 	//go:embed sql/table.sql
 	tableSQL string
-	//go:embed sql/primary_key.sql
-	primaryKeySQL string
 	//go:embed sql/similar_table.sql
 	similarTableSQL string
+	//go:embed sql/key.sql
+	keySQL string
 	//go:embed sql/references.sql
 	referencesSQL string
 	//go:embed sql/root.sql
 	rootSQL string
+	//go:embed sql/stamp.sql
+	stampSQL string
 )
 
 // Table is what the catalog says of a job's table. Every name in it is quoted for SQL.
@@ -32,12 +35,21 @@ type Table struct {
 	OID uint32
 	// Root is the top of the table's partition tree, or the table itself.
 	Root uint32
-	Name string
-	Key  []Column
-	// References are the foreign keys that a delete sets off, directly or through cascades.
-	References []*Reference
+	// Name has the schema, and Alias does not.
+	Name, Alias string
+	// Members is the table with all its partitions or inheritance children.
+	Members     []uint32
+	Partitioned bool
+	// ShowsPositions says that this role may read where a row is stored. A grant on single columns does not allow that.
+	ShowsPositions bool
 	// Bytewise says that the database's encoding is SQL_ASCII, in which every byte counts as a character.
 	Bytewise bool
+	// Key is empty if the table has none.
+	Key []Column
+	// References are the foreign keys into the tables that lose rows. Each comes after one that leads to its parent.
+	References []*Reference
+
+	stamp string
 }
 
 // Column is a column of a key. Bare is its name without quotes.
@@ -46,27 +58,48 @@ type Column struct {
 	IsArray          bool
 }
 
-// Reference is a foreign key into the job's table, or into a table that its deletes cascade to.
+// Reference is a foreign key into the job's table, or into a table that loses rows with it.
 type Reference struct {
-	Constraint    string
-	ChildOID      uint32
-	Child         string
-	Columns       []string
+	Constraint string
+	// A partition counts as the top of its tree here. Child is its shortest name, and Qualified has the schema.
+	ChildOID         uint32
+	Child, Qualified string
+	// From names just the rows that the key applies to, and Members is all of the child's tree.
+	From    string
+	Members []uint32
+
+	Columns, BareColumns []string
+	// Required says that the columns are NOT NULL.
+	Required      bool
 	ParentColumns []string
+	// OnlyInto is set if the key points into only some of its parent's members.
+	OnlyInto []uint32
 	// Cascades says that a delete removes the child's rows.
 	Cascades bool
 	// Changes says that a delete removes or updates the child's rows, as opposed to being stopped by them.
 	Changes bool
 	Indexed bool
-	// Via is the cascade that reaches this key's parent, or nil if the parent is the job's table.
-	Via *Reference `db:"-"`
+
+	// Parent is the OID of the job's table, or the ChildOID of another reference.
+	Parent uint32 `db:"-"`
+	// Listed says that the job's `children` name this key.
+	Listed bool `db:"-"`
+	// Own says that the child is the job's table.
+	Own bool `db:"-"`
 }
 
-// Inspect reads the catalog. Its errors name the setting that the table's name came from.
+// Takes reports whether the child's rows go with their parent. Those of the job's own table never do.
+func (r *Reference) Takes() bool { return (r.Cascades || r.Listed) && !r.Own }
+
+// Keeps reports whether a row of the child keeps its parent, unless it goes too.
+func (r *Reference) Keeps() bool { return !r.Changes && !r.Listed || r.Own && r.Cascades }
+
+// Inspect reads the catalog, with no child listed. Its errors name the setting that the table's name came from.
 func Inspect(ctx context.Context, tx pgx.Tx, setting, name string) (*Table, error) {
 	t := new(Table)
 	var problem string
-	err := tx.QueryRow(ctx, tableSQL, name).Scan(&t.OID, &t.Root, &t.Name, &problem, &t.Bytewise)
+	err := tx.QueryRow(ctx, tableSQL, name).Scan(
+		&t.OID, &t.Root, &t.Name, &t.Alias, &t.Members, &t.Partitioned, &t.ShowsPositions, &t.Bytewise, &problem)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return nil, noSuchTable(ctx, tx, setting, name)
@@ -75,21 +108,76 @@ func Inspect(ctx context.Context, tx pgx.Tx, setting, name string) (*Table, erro
 	case problem != "":
 		return nil, failure.InSetting(setting, "%s %s", t.Name, problem)
 	}
-	rows, _ := tx.Query(ctx, primaryKeySQL, t.OID)
+	rows, _ := tx.Query(ctx, keySQL, t.OID)
 	t.Key, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Column])
 	if err != nil {
 		return nil, failure.While("reading the key of "+t.Name, err)
 	}
-	if len(t.Key) == 0 {
-		return nil, failure.InSetting(setting, "%s has no primary key, which is how its rows are told apart", t.Name)
-	}
-	return t, t.follow(ctx, tx, t.OID, nil)
+	return t.following(ctx, tx, func(*Table, *Reference, []*Reference) bool { return false })
 }
 
-// Reread returns the table with its references as they are now.
-func (t Table) Reread(ctx context.Context, tx pgx.Tx) (*Table, error) {
+// chooser says whether a key is listed, given the family so far and all the keys into the same parent.
+type chooser func(t *Table, r *Reference, siblings []*Reference) bool
+
+// following returns the table with the references that a choice of children leads to.
+func (t Table) following(ctx context.Context, tx pgx.Tx, listed chooser) (_ *Table, err error) {
 	t.References = nil
-	return &t, t.follow(ctx, tx, t.OID, nil)
+	if err := t.follow(ctx, tx, t.OID, t.Members, listed); err != nil {
+		return nil, err
+	}
+	t.stamp, err = t.readStamp(ctx, tx)
+	return &t, err
+}
+
+// follow collects the foreign keys into a table, and goes on to each table that they newly take rows of.
+func (t *Table) follow(ctx context.Context, tx pgx.Tx, parent uint32, members []uint32, listed chooser) error {
+	rows, _ := tx.Query(ctx, referencesSQL, members)
+	found, err := pgx.CollectRows(rows, pgx.RowToAddrOfStructByPos[Reference])
+	if err != nil {
+		return failure.While("reading the foreign keys", err)
+	}
+	for _, r := range found {
+		r.Parent = parent
+		r.Own = r.ChildOID == t.Root || slices.Contains(t.Members, r.ChildOID)
+		r.Listed = !r.Own && listed(t, r, found)
+		isNew := !t.Takes(r.ChildOID)
+		t.References = append(t.References, r)
+		if !r.Takes() || !isNew {
+			continue
+		}
+		if err := t.follow(ctx, tx, r.ChildOID, r.Members, listed); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Takes reports whether another table loses rows with this one.
+func (t *Table) Takes(child uint32) bool {
+	return t.Has(func(r *Reference) bool { return r.Takes() && r.ChildOID == child })
+}
+
+// Has reports whether any reference passes the test.
+func (t *Table) Has(test func(*Reference) bool) bool { return slices.ContainsFunc(t.References, test) }
+
+// Where returns the references that pass the test.
+func (t *Table) Where(test func(*Reference) bool) []*Reference {
+	return slices.DeleteFunc(slices.Clone(t.References), func(r *Reference) bool { return !test(r) })
+}
+
+func (t *Table) readStamp(ctx context.Context, tx pgx.Tx) (stamp string, err error) {
+	members := slices.Clone(t.Members)
+	for _, r := range t.Where((*Reference).Takes) {
+		members = append(members, r.Members...)
+	}
+	err = tx.QueryRow(ctx, stampSQL, t.Name, members).Scan(&stamp)
+	return stamp, failure.While("reading the catalog", err)
+}
+
+// Holds reports whether the description is still true. It can be trusted only if it was read in one snapshot.
+func (t *Table) Holds(ctx context.Context, tx pgx.Tx) (bool, error) {
+	stamp, err := t.readStamp(ctx, tx)
+	return stamp == t.stamp, err
 }
 
 // RootOf returns the id of a named table, or of the top of its partition tree.
@@ -107,36 +195,13 @@ func noSuchTable(ctx context.Context, tx pgx.Tx, setting, name string) error {
 		name, similar)
 }
 
-// follow collects the foreign keys into parent or its partitions, and goes on down each cascade that is new.
-func (t *Table) follow(ctx context.Context, tx pgx.Tx, parent uint32, via *Reference) error {
-	rows, _ := tx.Query(ctx, referencesSQL, parent)
-	found, err := pgx.CollectRows(rows, pgx.RowToAddrOfStructByPos[Reference])
-	if err != nil {
-		return failure.While("reading the foreign keys", err)
-	}
-	for _, r := range found {
-		isNew := r.ChildOID != t.Root && !t.cascadesTo(r.ChildOID)
-		r.Via = via
-		t.References = append(t.References, r)
-		if !r.Cascades || !isNew {
-			continue
-		}
-		if err := t.follow(ctx, tx, r.ChildOID, r); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+// NeedsConsent reports whether the key changes rows by itself, so that the job must name its table in `cascades`.
+func (r *Reference) NeedsConsent() bool { return r.Changes && !r.Listed && !r.Keeps() }
 
-func (t *Table) cascadesTo(child uint32) bool {
-	return slices.ContainsFunc(t.References, func(r *Reference) bool { return r.Cascades && r.ChildOID == child })
-}
-
-// Reached returns the tables whose rows a delete would remove or change.
-func (t *Table) Reached() []string {
-	var names []string
-	for _, r := range t.References {
-		if r.Changes && !slices.Contains(names, r.Child) {
+// Reached returns the tables that the job must name in `cascades`.
+func (t *Table) Reached() (names []string) {
+	for _, r := range t.Where((*Reference).NeedsConsent) {
+		if !slices.Contains(names, r.Child) {
 			names = append(names, r.Child)
 		}
 	}

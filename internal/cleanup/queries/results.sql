@@ -9,6 +9,12 @@ VALUES (@run_id, 'expiring', @accounts, ARRAY(SELECT nullif(label, '') FROM unne
 -- name: expiringDelete :exec
 DELETE FROM nightjar.page_results WHERE run_id = @run_id AND outcome = 'expiring';
 
+-- name: keptDelete :exec
+DELETE FROM nightjar.page_results WHERE run_id = @run_id AND outcome = 'kept';
+
+-- name: accountsWithRecipients :many
+SELECT accounts FROM nightjar.recipients WHERE run_id = @run_id;
+
 -- name: scratchDelete :exec
 WITH results AS (DELETE FROM nightjar.page_results p WHERE p.run_id = ANY(@runs::bigint[]))
 DELETE FROM nightjar.recipients r WHERE r.run_id = ANY(@runs::bigint[]);

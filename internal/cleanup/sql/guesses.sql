@@ -13,7 +13,10 @@ WITH columns AS (
 )
 SELECT
     coalesce((SELECT name FROM own WHERE category = 'D'
-              ORDER BY word !~ 'expir|valid_?(until|to)|not_?after', word !~ 'delet', word !~ 'updat|last', attnum
+              ORDER BY attnum IS DISTINCT FROM (
+                      SELECT partattrs[0] FROM pg_partitioned_table WHERE partrelid = $1 AND partstrat = 'r')
+                      AND word !~ 'expir|valid_?(until|to)|not_?after',
+                  word !~ 'expir|valid_?(until|to)|not_?after', word !~ 'delet', word !~ 'updat|last', attnum
                   LIMIT 1), ''),
     coalesce((SELECT name FROM owner), (SELECT name FROM own
         WHERE word ~ '^(account|owner|user|tenant|customer|org[a-z]*)_?id$' LIMIT 1), ''),

@@ -48,10 +48,11 @@ LATERAL (
 WHERE r.id = ANY(@ids::bigint[]) ORDER BY r.job, r.date DESC, r.account, r.scheduled_at DESC, r.revision DESC;
 
 -- name: pagesCounted :many
--- pagesCounted sums the counts of runs that are under way: in all, and over the recent pages of their working stage.
+-- pagesCounted sums the counts of runs that are under way: in all, and over the recent pages that did the work.
 SELECT p.run_id, c.key::text AS counter, sum(c.value::bigint)::bigint AS total,
-    coalesce(sum(c.value::bigint) FILTER (WHERE p.stage = 1 AND p.ended_at > @since::timestamptz), 0)::bigint AS recent,
-    coalesce(min(p.started_at) FILTER (WHERE p.stage = 1
+    coalesce(sum(c.value::bigint) FILTER (WHERE p.stage BETWEEN 1 AND 31999
+        AND p.ended_at > @since::timestamptz), 0)::bigint AS recent,
+    coalesce(min(p.started_at) FILTER (WHERE p.stage BETWEEN 1 AND 31999
         AND p.ended_at > @since::timestamptz), now())::timestamptz AS recent_from
 FROM nightjar.pages p, jsonb_each_text(p.counts) AS c (key, value)
 WHERE p.run_id = ANY(@ids::bigint[]) AND p.counts <> '{}' GROUP BY 1, 2;

@@ -75,6 +75,11 @@ func New(t *testing.T, script string) Database {
 	return db
 }
 
+// Connect opens a connection such as the application would, which is not one of Nightjar's.
+func (db Database) Connect() (*pgx.Conn, error) {
+	return pgx.Connect(db.t.Context(), server.URL(db.Name))
+}
+
 // Must ends the test if err is not nil.
 func (db Database) Must(err error) {
 	db.t.Helper()

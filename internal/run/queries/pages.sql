@@ -1,14 +1,17 @@
 -- name: pagesInsert :exec
-INSERT INTO nightjar.pages (run_id, kind, stage, input, due_at)
-SELECT @run_id, p.kind, p.stage, p.input, clock_timestamp() + p.delay
+INSERT INTO nightjar.pages (run_id, kind, stage, input, pinned, due_at)
+SELECT @run_id, p.kind, p.stage, p.input, p.pinned, clock_timestamp() + p.delay
 FROM (SELECT unnest(@kinds::text[]) AS kind, unnest(@stages::smallint[]) AS stage,
-    unnest(@inputs::bytea[]) AS input, unnest(@delays::interval[]) AS delay) p;
+    unnest(@inputs::bytea[]) AS input, unnest(@delays::interval[]) AS delay, unnest(@pinned::boolean[]) AS pinned) p;
 
 -- name: pagePin :execrows
 -- pagePin changes no row once the run is being cancelled, unless the page was pinned before.
 UPDATE nightjar.pages p SET pinned = @pinned, input = @input
 WHERE p.id = @id AND p.token = @token::uuid AND p.due_at > clock_timestamp()
     AND (p.pinned OR NOT EXISTS (SELECT FROM nightjar.runs r WHERE r.id = p.run_id AND r.cancelling));
+
+-- name: pageFence :execrows
+SELECT id FROM nightjar.pages WHERE id = @id AND token = @token::uuid AND due_at > clock_timestamp() FOR SHARE;
 
 -- name: pageSetNote :exec
 UPDATE nightjar.pages SET note = @note WHERE id = @id AND token = @token::uuid;
@@ -42,10 +45,13 @@ WHERE id IN (SELECT p.id FROM nightjar.pages p
                  AND (p.kind <> 'external' OR p.due_at > clock_timestamp())
              FOR UPDATE SKIP LOCKED);
 
+-- name: pagesCancelled :many
+SELECT id FROM nightjar.pages WHERE id = ANY(@ids::bigint[]) AND state = 'cancelled';
+
 -- name: pageComplete :execrows
 -- pageComplete is the fence: it changes no row for a stale token, and its transaction must then roll back.
 UPDATE nightjar.pages SET state = 'done', token = NULL, ended_at = clock_timestamp(), counts = @counts,
-    receipt = @receipt, input = '', note = ''
+    receipt = @receipt, input = '', note = @note
 WHERE id = @id AND token = @token::uuid AND due_at > clock_timestamp();
 
 -- name: pageReturn :execrows

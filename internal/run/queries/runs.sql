@@ -118,9 +118,12 @@ UPDATE nightjar.runs SET state = 'open', hold = '', cancelling = cancelling OR @
 WHERE id = @id;
 
 -- name: runFinalize :exec
-UPDATE nightjar.runs SET state = CASE WHEN cancelling THEN 'cancelled' ELSE 'delivering' END, hold = '',
-    counts = @counts, finalized_at = clock_timestamp()
-WHERE id = @id;
+-- runFinalize keeps the three causes that the pages have given most often.
+UPDATE nightjar.runs r SET state = CASE WHEN r.cancelling THEN 'cancelled' ELSE 'delivering' END, hold = '',
+    counts = @counts, finalized_at = clock_timestamp(), cause = array_to_string(ARRAY(
+        SELECT p.note FROM nightjar.pages p WHERE p.run_id = @id AND p.state = 'done' AND p.note <> ''
+        GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 3), '; ')
+WHERE r.id = @id;
 
 -- name: runIDsDelivering :many
 SELECT id FROM nightjar.runs WHERE finished_at IS NULL AND state IN ('delivering', 'cancelled') AND NOT awaits_mail;
