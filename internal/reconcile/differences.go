@@ -64,6 +64,8 @@ type Difference struct {
 	ResolvedAt       *time.Time    `json:"resolved_at,omitempty"`
 	ResolvedBy       string        `json:"resolved_by,omitempty"`
 	Resolution       string        `json:"resolution,omitempty"`
+	// Lapsed says that the records have changed since the resolution, which no longer counts.
+	Lapsed bool `json:"lapsed,omitempty"`
 }
 
 // Status is where a difference stands.
@@ -129,7 +131,7 @@ func (row differenceListRow) difference() Difference {
 	d := Difference{
 		ID: row.ID, Type: Type(row.Type), Job: row.Job, Account: row.Account, Date: row.Date,
 		Kind: row.Kind, Reference: row.Reference, OccurredAt: row.OccurredAt.UTC(),
-		ResolvedAt: row.ResolvedAt, ResolvedBy: row.ResolvedBy, Resolution: row.Resolution,
+		ResolvedAt: row.ResolvedAt, ResolvedBy: row.ResolvedBy, Resolution: row.Resolution, Lapsed: row.Withdrawn,
 	}
 	if row.Side == providerSide {
 		d.ProviderAmount = money.Amount(row.ProviderSum).In(money.Currency(row.Currency))

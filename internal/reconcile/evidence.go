@@ -162,12 +162,14 @@ type resolutionLine struct {
 	Type       Type          `json:"type"`
 	Account    string        `json:"account"`
 	Date       schedule.Date `json:"date"`
+	Kind       string        `json:"kind"`
 	Reference  string        `json:"reference"`
 	Provider   string        `json:"provider"`
 	Internal   string        `json:"internal"`
 	ResolvedBy string        `json:"resolved_by"`
 	ResolvedAt *time.Time    `json:"resolved_at"`
 	Resolution string        `json:"resolution"`
+	Lapsed     bool          `json:"lapsed"`
 }
 
 // differenceSections returns the period's open differences, by age and by value, and its resolutions.
@@ -198,8 +200,8 @@ func (a *audit) differenceSections(ctx context.Context) ([]evidence.Section, err
 	for _, row := range resolved {
 		d := differenceListRow(row).difference()
 		resolutions = append(resolutions, resolutionLine{
-			d.ID, d.Type, d.Account, a.Zone.Date(d.OccurredAt), d.Reference, d.Provider(), d.Internal(),
-			d.ResolvedBy, d.ResolvedAt, d.Resolution,
+			d.ID, d.Type, d.Account, a.Zone.Date(d.OccurredAt), d.Kind, d.Reference, d.Provider(), d.Internal(),
+			d.ResolvedBy, d.ResolvedAt, d.Resolution, d.Lapsed,
 		})
 	}
 	openTitle := "Open differences, largest first"

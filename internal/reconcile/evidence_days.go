@@ -50,6 +50,8 @@ type accountDays struct {
 	stored   sources
 	coverage coverage
 	runs     []run.Run
+	// unsettled has the dates that have unresolved records.
+	unsettled map[schedule.Date]bool
 }
 
 // checkDays adds an account's days with their files and gaps.
@@ -59,6 +61,14 @@ func (a *audit) checkDays(ctx context.Context, account string, stored sources) e
 		return err
 	}
 	d := accountDays{audit: a, account: account, stored: stored, coverage: a.coverageOf(stored), runs: runs}
+	unmatched, err := queries(a.tx).unmatchedDays(ctx, unmatchedDaysParams{Job: a.spec.Name, Account: account})
+	if err != nil {
+		return err
+	}
+	d.unsettled = map[schedule.Date]bool{}
+	for _, row := range unmatched {
+		d.unsettled[row.Date] = true
+	}
 	firstGap := len(a.gaps)
 	for _, s := range stored.where(source.isFile, touching(a.start, a.end)) {
 		a.files = append(a.files, fileLine{s.Date, account, s.Name, s.Records, s.LeftOut, s.Hash})
@@ -104,18 +114,32 @@ func (d accountDays) command(date schedule.Date, flag string) string {
 	return fmt.Sprintf("reconcile %s --date %s%s", d.spec.Name, date, flag)
 }
 
-// checkFiles adds a gap for each file that the next run would read. A batch may have rows of any day, so it counts
-// against the period's last.
+// laterDays is how long after a period a day's file is searched for rows of that period.
+const laterDays = 31
+
+// checkFiles adds a gap for each unread file that is for the period, or is for a later day and has rows of the period.
+// A batch may have rows of any day, so it counts against the period's last.
 func (d accountDays) checkFiles() error {
 	if d.folder == nil {
 		return nil
 	}
-	unread, err := d.folder.Unread(d.account, d.stored.known(d.From, d.To))
+	known := d.stored.known(d.From, d.To)
+	for offset := 1; offset <= laterDays; offset++ {
+		known.Days[d.To.Add(offset)] = true
+	}
+	unread, err := d.folder.Unread(d.account, known)
 	for _, file := range unread {
 		date := cmp.Or(file.Date, d.To)
-		d.addGap(
-			date, "the file "+file.Name+" is new or has changed, and has not been read", d.command(date, " --again"),
-		)
+		why := "the file " + file.Name + " is new or has changed, and has not been read"
+		switch {
+		case date <= d.To:
+			d.addGap(date, why, d.command(date, " --again"))
+		case !d.folder.MayStartBefore(file, d.end):
+		case d.coverage.ledger[date]:
+			d.addGap(d.To, why, d.command(date, " --again"))
+		default:
+			d.addGap(d.To, why, d.command(date, ""))
+		}
 	}
 	return err
 }
@@ -147,7 +171,7 @@ func (d accountDays) checkDay(date schedule.Date) dayLine {
 	case len(own) > 0 && !slices.ContainsFunc(own, source.isLedger):
 		line.State = dayCounted
 	case d.folder != nil && !d.coverage.provider[date]:
-		line.State = d.checkDayWithoutFile(date)
+		line.State = d.checkDayWithoutFile(date, near)
 	}
 	return line
 }
@@ -185,14 +209,17 @@ func (d accountDays) explainUnread(date schedule.Date) {
 	d.addGap(date, "it has not been read", d.command(date, ""))
 }
 
-func (d accountDays) checkDayWithoutFile(date schedule.Date) dayState {
+func (d accountDays) checkDayWithoutFile(date schedule.Date, near sources) dayState {
 	hasBatches := d.coverage.hasBatches()
 	switch {
 	case !hasBatches && d.Provider.Days.Has(date):
-		d.addGap(date, "its run was cancelled, and it has no file; if none is due on such days, set provider.days",
+		d.addGap(date, "its run was cancelled, and it has no file; for a holiday, add one that has only the header",
 			d.command(date, " --again"))
 	case !d.coverage.hasPartnersOf(internalSide, date):
 		d.addGap(date, "its payments may be in a file that has not been read yet", "reconcile "+d.spec.Name)
+	case hasBatches && d.unsettled[date] && !slices.ContainsFunc(near, source.isFile):
+		d.addGap(date, "no batch spans it, and its payments have no partners; add the batch, or resolve them",
+			"nightjar differences --from "+string(date)+" --to "+string(date))
 	case hasBatches:
 		return dayRead
 	}

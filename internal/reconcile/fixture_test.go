@@ -54,6 +54,9 @@ type payment struct {
 	day                 int
 }
 
+// undated is the day of a file's row that gives none.
+const undated = -1000
+
 func charge(reference string, amount, day int) payment {
 	return payment{"t" + reference, reference, "charge", amount, "EUR", day}
 }
@@ -96,9 +99,11 @@ func (f *fixture) configure(settings string) {
 func (f *fixture) file(name string, rows ...payment) {
 	text := "id,ref,kind,amount,cur,at\n"
 	for _, p := range rows {
-		text += fmt.Sprintf(
-			"%s,%s,%s,%d,%s,%s 12:00\n", p.id, p.reference, p.kind, p.amount, p.currency, december(p.day),
-		)
+		at := string(december(p.day)) + " 12:00"
+		if p.day == undated {
+			at = ""
+		}
+		text += fmt.Sprintf("%s,%s,%s,%d,%s,%s\n", p.id, p.reference, p.kind, p.amount, p.currency, at)
 	}
 	f.Must(os.WriteFile(f.path(name), []byte(text), 0o600))
 	f.Must(os.Chtimes(f.path(name), time.Time{}, december(1).Time()))
@@ -200,7 +205,11 @@ type proof struct {
 	Bridge      []struct{ Currency, Step, Amount string }
 	Files       []struct{ File, SHA256 string }
 	Vanished    []struct{ Reference string }
-	Resolutions []struct{ Reference, Resolution string }
+	Open        []struct{ Reference string } `json:"open_differences"`
+	Resolutions []struct {
+		Reference, Resolution string
+		Lapsed                bool
+	}
 }
 
 func (f *fixture) evidence(first, last int) (p proof) {

@@ -75,7 +75,7 @@ func (q *querySet) differenceCounts(ctx context.Context, job string) ([]differen
 
 const differenceList = `-- name: differenceList :many
 SELECT id, type::text, job, account, date, side, kind, reference, currency, provider_sum, internal_sum,
-    internal_currency, occurred_at, resolved_at, resolved_by, resolution
+    internal_currency, occurred_at, resolved_at, resolved_by, resolution, withdrawn
 FROM nightjar.unmatched
 WHERE id > $1::bigint AND type IS NOT NULL
     AND CASE $2::text
@@ -115,6 +115,7 @@ type differenceListRow struct {
 	ResolvedAt       *time.Time    `json:"resolved_at"`
 	ResolvedBy       string        `json:"resolved_by"`
 	Resolution       string        `json:"resolution"`
+	Withdrawn        bool          `json:"withdrawn"`
 }
 
 func (q *querySet) differenceList(ctx context.Context, arg differenceListParams) ([]differenceListRow, error) {
@@ -152,6 +153,7 @@ func (q *querySet) differenceList(ctx context.Context, arg differenceListParams)
 			&i.ResolvedAt,
 			&i.ResolvedBy,
 			&i.Resolution,
+			&i.Withdrawn,
 		); err != nil {
 			return nil, err
 		}
@@ -208,9 +210,11 @@ const differencesByAge = `-- name: differencesByAge :many
 SELECT width_bucket(now() - occurred_at, ARRAY[interval '8 days', '31 days', '91 days'])::integer AS age, currency,
     count(*) AS differences, sum(CASE WHEN type = 'amount' THEN abs(provider_sum::numeric - internal_sum)
         WHEN side = 'provider' THEN abs(provider_sum) ELSE abs(internal_sum) END)::text AS value
-FROM nightjar.unmatched
-WHERE job = $1 AND type IS NOT NULL AND resolved_at IS NULL AND cleared_at IS NULL AND listed_at <= now()
-    AND ($2::text = '' OR account = $2::text) AND occurred_at >= $3 AND occurred_at < $4
+FROM nightjar.unmatched d
+WHERE d.job = $1 AND type IS NOT NULL AND resolved_at IS NULL AND cleared_at IS NULL AND listed_at <= now()
+    AND ($2::text = '' OR account = $2::text)
+    AND id IN (SELECT CASE WHEN r.type IS NULL THEN r.partner_id ELSE r.id END FROM nightjar.unmatched r
+        WHERE r.job = $1 AND r.occurred_at >= $3 AND r.occurred_at < $4)
 GROUP BY 1, 2 ORDER BY 1, 2
 `
 
@@ -260,10 +264,12 @@ func (q *querySet) differencesByAge(ctx context.Context, arg differencesByAgePar
 
 const differencesLargest = `-- name: differencesLargest :many
 SELECT id, type::text, job, account, date, side, kind, reference, currency, provider_sum, internal_sum,
-    internal_currency, occurred_at, resolved_at, resolved_by, resolution
-FROM nightjar.unmatched
-WHERE job = $1 AND type IS NOT NULL AND resolved_at IS NULL AND cleared_at IS NULL AND listed_at <= now()
-    AND ($2::text = '' OR account = $2::text) AND occurred_at >= $3 AND occurred_at < $4
+    internal_currency, occurred_at, resolved_at, resolved_by, resolution, withdrawn
+FROM nightjar.unmatched d
+WHERE d.job = $1 AND type IS NOT NULL AND resolved_at IS NULL AND cleared_at IS NULL AND listed_at <= now()
+    AND ($2::text = '' OR account = $2::text)
+    AND id IN (SELECT CASE WHEN r.type IS NULL THEN r.partner_id ELSE r.id END FROM nightjar.unmatched r
+        WHERE r.job = $1 AND r.occurred_at >= $3 AND r.occurred_at < $4)
 ORDER BY CASE WHEN type = 'amount' THEN abs(provider_sum::numeric - internal_sum)
     ELSE greatest(abs(provider_sum), abs(internal_sum)) END DESC, id
 LIMIT $5::integer
@@ -294,6 +300,7 @@ type differencesLargestRow struct {
 	ResolvedAt       *time.Time    `json:"resolved_at"`
 	ResolvedBy       string        `json:"resolved_by"`
 	Resolution       string        `json:"resolution"`
+	Withdrawn        bool          `json:"withdrawn"`
 }
 
 // differencesLargest returns the open differences that have the most money at stake, in whichever currency.
@@ -329,6 +336,7 @@ func (q *querySet) differencesLargest(ctx context.Context, arg differencesLarges
 			&i.ResolvedAt,
 			&i.ResolvedBy,
 			&i.Resolution,
+			&i.Withdrawn,
 		); err != nil {
 			return nil, err
 		}
@@ -342,10 +350,12 @@ func (q *querySet) differencesLargest(ctx context.Context, arg differencesLarges
 
 const differencesResolvedWithin = `-- name: differencesResolvedWithin :many
 SELECT id, type::text, job, account, date, side, kind, reference, currency, provider_sum, internal_sum,
-    internal_currency, occurred_at, resolved_at, resolved_by, resolution
-FROM nightjar.unmatched
-WHERE job = $1 AND type IS NOT NULL AND resolved_at IS NOT NULL
-    AND ($2::text = '' OR account = $2::text) AND occurred_at >= $3 AND occurred_at < $4
+    internal_currency, occurred_at, resolved_at, resolved_by, resolution, withdrawn
+FROM nightjar.unmatched d
+WHERE d.job = $1 AND type IS NOT NULL AND resolved_at IS NOT NULL
+    AND ($2::text = '' OR account = $2::text)
+    AND id IN (SELECT CASE WHEN r.type IS NULL THEN r.partner_id ELSE r.id END FROM nightjar.unmatched r
+        WHERE r.job = $1 AND r.occurred_at >= $3 AND r.occurred_at < $4)
 ORDER BY id
 `
 
@@ -373,6 +383,7 @@ type differencesResolvedWithinRow struct {
 	ResolvedAt       *time.Time    `json:"resolved_at"`
 	ResolvedBy       string        `json:"resolved_by"`
 	Resolution       string        `json:"resolution"`
+	Withdrawn        bool          `json:"withdrawn"`
 }
 
 func (q *querySet) differencesResolvedWithin(ctx context.Context, arg differencesResolvedWithinParams) ([]differencesResolvedWithinRow, error) {
@@ -406,6 +417,7 @@ func (q *querySet) differencesResolvedWithin(ctx context.Context, arg difference
 			&i.ResolvedAt,
 			&i.ResolvedBy,
 			&i.Resolution,
+			&i.Withdrawn,
 		); err != nil {
 			return nil, err
 		}

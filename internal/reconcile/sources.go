@@ -127,6 +127,9 @@ func changeFor(own day, stored, stagedByRun sources) (c change) {
 		c.incoming = append(c.incoming, s)
 		for _, old := range older {
 			replaced[old.ID] = true
+			for _, version := range stored.where(s.strands(old)) {
+				replaced[version.ID] = true
+			}
 		}
 	}
 	ledgerIsRead := len(stagedByRun.where(of(own), source.isLedger)) > 0
@@ -140,6 +143,16 @@ func changeFor(own day, stored, stagedByRun sources) (c change) {
 		}
 	}
 	return c
+}
+
+// strands tests for the versions of a batch that its last reading has overwritten, if s reads it with other times.
+// Their files have gone, so their records would keep the old times and count a second time.
+func (s source) strands(last source) func(source) bool {
+	hasMoved := s.Batch && s.FirstAt != nil && last.FirstAt != nil && !s.FirstAt.Equal(*last.FirstAt)
+	return func(version source) bool {
+		return hasMoved && version.Name == last.Name && version.ID < last.ID && version.FirstAt != nil &&
+			!version.FirstAt.Before(*last.FirstAt) && !version.LastAt.After(*last.LastAt)
+	}
 }
 
 // replaces reports whether s is a further reading of old. A source with no name stands for all of its day's side.

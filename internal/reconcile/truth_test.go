@@ -300,6 +300,6 @@ func TestTheBridgeNamesEveryStep(t *testing.T) {
 	f.same("totals", fmt.Sprint(p.Totals), "[{provider EUR charge 156.00 3} {provider EUR dispute -30.00 1} "+
 		"{provider EUR payout -90.00 1} {provider EUR refund -15.00 2} {internal EUR charge 174.00 4} "+
 		"{internal EUR refund -15.00 2}]")
-	f.same("resolutions", fmt.Sprint(p.Resolutions), "[{cash known}]")
+	f.same("resolutions", fmt.Sprint(p.Resolutions), "[{cash known false}]")
 	f.expectGaps(2, 2)
 }

@@ -50,6 +50,9 @@ func (s *sheet) readAmounts(r *Record) {
 	for f := fieldFee; f <= fieldInterchange; f++ {
 		r.Fee += s.amount(f, r.Settled)
 	}
+	if s.at[fieldFeeSign] >= 0 && r.Fee != 0 { // A fee that was charged is a debit.
+		r.Fee = -r.Fee.Abs() * s.sign(fieldFeeSign)
+	}
 	if s.text(fieldNet) != "" || s.text(fieldNetDebit) != "" {
 		s.readNet(r)
 	}
@@ -66,20 +69,20 @@ func (s *sheet) readAmount(r *Record) {
 	}
 	r.Amount = s.amount(fieldAmount, r.Currency) - s.amount(fieldDebit, r.Currency).Abs()
 	if s.at[fieldSign] >= 0 && r.Amount != 0 {
-		r.Amount = r.Amount.Abs() * s.sign()
+		r.Amount = r.Amount.Abs() * s.sign(fieldSign)
 	}
 	s.written = r.Amount
 }
 
-// sign reads the column that tells debits from credits.
-func (s *sheet) sign() money.Amount {
-	switch strings.ToLower(s.text(fieldSign)) {
+// sign reads a column that tells debits from credits.
+func (s *sheet) sign(f field) money.Amount {
+	switch strings.ToLower(s.text(f)) {
 	case "cr", "c", "credit", "crdt", "h", "+":
 		return 1
 	case "dr", "d", "db", "debit", "dbit", "s", "-":
 		return -1
 	}
-	s.fail(fieldSign, errors.New("it is none of CR, C, credit and +, and none of DR, D, debit and -"))
+	s.fail(f, errors.New("it is none of CR, C, credit and +, and none of DR, D, debit and -"))
 	return 1
 }
 

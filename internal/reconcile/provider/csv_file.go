@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nightjar-run/nightjar/internal/reconcile/money"
@@ -21,32 +22,55 @@ func (f *Folder) read(file *File, r run.Run, each func(Record) error) error {
 	if err != nil {
 		return err
 	}
-	undated := r.WindowStart
-	if file.Date != "" && file.Date != r.Date {
-		undated, _ = f.job.Zone.Day(file.Date)
+	return f.scan(file, sync.OnceValue(func() time.Time { return f.timeOfUndated(*file, r) }), written, each)
+}
+
+// timeOfUndated returns the time that a file's rows have if they give none: the start of its day, or a batch's end.
+func (f *Folder) timeOfUndated(file File, r run.Run) time.Time {
+	if f.HasBatches() {
+		_ = f.glance(&file) // The reading itself meets any fault too.
+		return cmp.Or(file.Last, r.WindowStart)
 	}
-	return f.scan(file, undated, written, each)
+	if file.Date == r.Date {
+		return r.WindowStart
+	}
+	start, _ := f.job.Zone.Day(file.Date)
+	return start
+}
+
+func noTime() time.Time { return time.Time{} }
+
+// glance reads a file only for what it says of itself.
+func (f *Folder) glance(file *File) error {
+	return f.scan(file, noTime, signs{}, func(Record) error { return nil })
+}
+
+// MayStartBefore reports whether a file has a row from before the given time, or cannot be read.
+func (f *Folder) MayStartBefore(file File, t time.Time) bool {
+	return f.glance(&file) != nil || !file.First.IsZero() && file.First.Before(t)
 }
 
 // findSigns reads the file once to see how it signs its amounts. A preset's signs are known.
 func (f *Folder) findSigns(file File, account string) (signs, error) {
 	columns := f.config.Columns
 	signsAreStated := columns.Kind == "" || columns.Sign != "" || columns.Debit != ""
-	if f.config.Preset != "" || signsAreStated && columns.Fee == "" {
+	if f.config.Preset != "" || signsAreStated && (columns.Fee == "" || columns.FeeSign != "") {
 		return signs{}, nil
 	}
 	written, hasFees, err := f.survey(file)
 	if signsAreStated {
 		written.sums = nil
 	}
-	if hasFees && written.chargeFees == 0 && columns.Net == "" {
+	if columns.FeeSign != "" {
+		written.chargeFees = 0
+	} else if hasFees && written.chargeFees == 0 && columns.Net == "" {
 		written.chargeFees = f.chargeFeesNear(file, account)
 	}
 	return written, err
 }
 
 func (f *Folder) survey(file File) (written signs, hasFees bool, err error) {
-	err = f.scan(&file, time.Time{}, signs{}, func(r Record) error {
+	err = f.scan(&file, noTime, signs{}, func(r Record) error {
 		written.note(r)
 		hasFees = hasFees || r.Fee != 0
 		return nil
@@ -73,8 +97,8 @@ func (f *Folder) chargeFeesNear(file File, account string) money.Amount {
 	return 0
 }
 
-// scan reads a file once. Rows with no id and no date are told from other days' by the time undated.
-func (f *Folder) scan(file *File, undated time.Time, written signs, each func(Record) error) error {
+// scan reads a file once. It calls undated only if a row has no date.
+func (f *Folder) scan(file *File, undated func() time.Time, written signs, each func(Record) error) error {
 	content, err := os.Open(file.path)
 	if err != nil {
 		return faulty("%w", err)
@@ -94,6 +118,9 @@ func (f *Folder) scan(file *File, undated time.Time, written signs, each func(Re
 		}
 		if err != nil {
 			return faulty("%s, %w", file.path, err)
+		}
+		if r.At.IsZero() && f.HasBatches() {
+			r.At = undated()
 		}
 		dates.note(r.At)
 		if err := each(r); err != nil {

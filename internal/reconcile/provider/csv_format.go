@@ -30,6 +30,7 @@ type Columns struct {
 	Zone      string `toml:"timezone"`
 
 	Sign            string `toml:"sign" json:",omitzero"`
+	FeeSign         string `toml:"fee_sign" json:",omitzero"`
 	SettledAmount   string `toml:"settled_amount" json:",omitzero"`
 	SettledCurrency string `toml:"settled_currency" json:",omitzero"`
 }
@@ -46,6 +47,7 @@ const (
 	fieldAmount
 	fieldDebit // Subtracted from fieldAmount.
 	fieldSign
+	fieldFeeSign
 	fieldChargedCurrency // With these two, fieldAmount is in the settled currency.
 	fieldChargedAmount
 	fieldSettledCurrency // With these two, it is in the charged one.
@@ -116,7 +118,7 @@ func (f *format) declareColumns(config Config, job run.Spec) error {
 	c := config.Columns
 	declared := map[field]string{
 		fieldID: c.ID, fieldReference: c.Reference, fieldKind: c.Kind, fieldCurrency: c.Currency, fieldAmount: c.Amount,
-		fieldDebit: c.Debit, fieldSign: c.Sign, fieldFee: c.Fee, fieldNet: c.Net,
+		fieldDebit: c.Debit, fieldSign: c.Sign, fieldFee: c.Fee, fieldFeeSign: c.FeeSign, fieldNet: c.Net,
 		fieldSettledAmount: c.SettledAmount, fieldSettledCurrency: c.SettledCurrency,
 		fieldDate: c.Date, fieldTime: c.Time, fieldZone: c.Zone,
 	}
@@ -133,6 +135,8 @@ func (f *format) declareColumns(config Config, job run.Spec) error {
 		return job.Wrong("provider.columns", "must name at least reference and amount, unless a preset does")
 	case (c.SettledAmount == "") != (c.SettledCurrency == ""):
 		return job.Wrong("provider.columns", "must name both settled_amount and settled_currency, or neither")
+	case c.FeeSign != "" && c.Fee == "":
+		return job.Wrong("provider.columns", "has fee_sign and no fee")
 	case c.Sign != "" && f.required[fieldDebit] != "":
 		return job.Wrong("provider.columns", "has both sign and debit; a file tells its debits in one of the two ways")
 	case config.Reference != "" && (config.Preset != "stripe" || c.Reference != ""):

@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/csv"
@@ -25,7 +24,7 @@ type sheet struct {
 	jobZone schedule.Zone
 	signs   signs
 	// undated stands in for the time of a row that has no id and no date, or it would look the same every night.
-	undated time.Time
+	undated func() time.Time
 
 	limit  io.LimitedReader
 	reader *csv.Reader
@@ -137,7 +136,10 @@ func (s *sheet) identify(r *Record) {
 	if r.ID != "" && s.format.optional[fieldSecondID] == "" {
 		return
 	}
-	at := cmp.Or(r.At, s.undated)
+	at := r.At
+	if at.IsZero() {
+		at = s.undated()
+	}
 	sum := sha256.Sum256(
 		fmt.Append(nil, r.ID, r.Kind, "\x00", r.Reference, "\x00", r.Settled, r.Gross, r.Fee, at.Unix()),
 	)

@@ -40,6 +40,19 @@ func TestExportsOfEveryShape(t *testing.T) {
 			"CH,ref,drcr,amount,cur\nSB,a,CR,1000,EUR\nSB,a,DR,250,EUR\nSF,EUR,1000,250,0,7\nSC,2\n",
 			"charge a EUR 100000 EUR 100000 0\nrefund a EUR -25000 EUR -25000 0\n2 left out",
 		},
+		"a sign column for the fee": {
+			`columns = { reference = "ref", amount = "amount", currency = "cur", fee = "fee", fee_sign = "way" }`,
+			"ref,amount,cur,way,fee\na,10,EUR,DR,1\na,-10,EUR,CR,1\n",
+			"charge a EUR 100000 EUR 100000 10000\nrefund a EUR -100000 EUR -100000 -10000\n",
+		},
+		"a fee that is given back among signed amounts": {
+			withFees, "ref,kind,amount,fee\na,refund,-1,\n,fee,2,\n",
+			"refund a EUR -10000 EUR -10000 0\nfee  EUR 20000 EUR 20000 0\n",
+		},
+		"a fee among unsigned amounts": {
+			withFees, "ref,kind,amount,fee\na,refund,1,\n,fee,2,\n",
+			"refund a EUR -10000 EUR -10000 0\nfee  EUR -20000 EUR -20000 0\n",
+		},
 		"only some rows": {
 			plain + `only = { Name = ["X", "y"] }`, twoRows + "z,c,no amount,EUR\n", twoCharges + "1 left out",
 		},

@@ -6,6 +6,8 @@ import "github.com/nightjar-run/nightjar/internal/reconcile/money"
 type signs struct {
 	sums       map[Kind]money.Amount
 	chargeFees money.Amount
+	// hasMinus says that money which goes out is written as negative somewhere.
+	hasMinus bool
 }
 
 func (s *signs) note(r Record) {
@@ -15,6 +17,8 @@ func (s *signs) note(r Record) {
 	s.sums[r.Kind] += r.Amount
 	if r.Kind == Charge {
 		s.chargeFees += r.Fee
+	} else if r.Amount < 0 {
+		s.hasMinus = true
 	}
 }
 
@@ -22,7 +26,7 @@ func (s *signs) note(r Record) {
 // its sign, since a negative one takes another back.
 func (s *signs) turns(k Kind) bool {
 	direction := k.Direction()
-	if k == fee || k == payout {
+	if (k == fee || k == payout) && !s.hasMinus { // Among signed amounts, a positive one has been given back.
 		direction = -1
 	}
 	return k != Charge && s.sums[k]*direction < 0

@@ -10,11 +10,17 @@ WITH change AS (
         UNION ALL
         SELECT hash, kind || ' ' || currency || ' ' || reference, amount, occurred_at, 0, 1
         FROM nightjar.unmatched WHERE job = $3 AND account = $4 AND source_id = $1 AND resolved_at IS NULL) record
-    GROUP BY 1, 2, 3, 4 HAVING sum(gone) <> 0
+    GROUP BY 1, 2, 3, 4 HAVING sum(gone) <> 0 OR sum(unmatched) > 0
+), gone AS (
+    -- Equal records are alike to matching, so those that have gone are taken to be the unmatched ones among them.
+    SELECT *, row_number() OVER (PARTITION BY key, amount ORDER BY unmatched DESC) > unmatched_alike AS was_matched
+    FROM (
+        SELECT *, min(gone) OVER (PARTITION BY key) < 0 AS corrected,
+            sum(unmatched) OVER (PARTITION BY key, amount) AS unmatched_alike
+        FROM change) c, generate_series(1, gone)
+    WHERE NOT corrected
 ), vanished AS (
-    SELECT *, (row_number() OVER () - 1) / $5::integer AS chunk FROM (
-        SELECT hash, key, amount, at, generate_series(1, gone - unmatched)
-        FROM (SELECT *, min(gone) OVER (PARTITION BY key) < 0 AS corrected FROM change) c WHERE NOT corrected) copies
+    SELECT hash, key, amount, at, (row_number() OVER () - 1) / $5::integer AS chunk FROM gone WHERE was_matched
 ), copied AS (
     INSERT INTO nightjar.chunks (source_id, first_at, last_at, hashes, keys, amounts, times, ids, lines, gross, fees)
     SELECT $2, min(at), max(at), array_agg(hash), array_agg(key), array_agg(amount), array_agg(at),
