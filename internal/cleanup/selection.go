@@ -49,8 +49,11 @@ func (s statements) selecting(some rows) selection {
 	conditions := []string{}
 	for _, table := range tables {
 		sel.args = append(sel.args, positions[table])
-		conditions = append(conditions,
-			fmt.Sprintf("ctid = ANY($%d::tid[]) AND tableoid = %d%s", len(sel.args), table, s.within(table)))
+		list := fmt.Sprintf("$%d::tid[]", len(sel.args))
+		if !s.mustLockFirst() { // With nothing to join, the planner is spared from weighing each position.
+			list = "(SELECT " + list + ")::tid[]"
+		}
+		conditions = append(conditions, fmt.Sprintf("ctid = ANY(%s) AND tableoid = %d%s", list, table, s.within(table)))
 	}
 	sel.sql = "(" + cmp.Or(strings.Join(conditions, " OR "), "false") + ")"
 	return sel
