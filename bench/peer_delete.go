@@ -15,6 +15,8 @@ const (
 	subqueryLoop = "loop that locks, then checks again"
 	childrenLoop = "loop that locks, then takes children"
 	countAndDrop = "count and drop"
+	archiveLoop  = "loop that fills an archive"
+	insertBack   = "INSERT from the archive"
 )
 
 const (
@@ -31,6 +33,8 @@ var handWritten = map[string]func(*pgxpool.Pool){
 	subqueryLoop: deleteUnprotected,
 	childrenLoop: deleteWithChildren,
 	countAndDrop: dropPartitions,
+	archiveLoop:  deleteIntoArchive,
+	insertBack:   func(db *pgxpool.Pool) { must(db.Exec(ctx, "INSERT INTO items TABLE archive")) },
 }
 
 func repeat(db *pgxpool.Pool, statement string) {
@@ -44,6 +48,11 @@ func deleteWithLog(db *pgxpool.Pool) {
 	repeat(db, "WITH gone AS ("+deleteOldest+" RETURNING account_id, name) INSERT INTO log TABLE gone")
 	must(db.Exec(ctx, `SET work_mem = '256MB'; CREATE TABLE results AS
 		SELECT account_id, count(*) AS removed, (array_agg(name))[:10] AS labels FROM log GROUP BY 1`))
+}
+
+func deleteIntoArchive(db *pgxpool.Pool) {
+	must(db.Exec(ctx, "CREATE TABLE archive (LIKE items)"))
+	repeat(db, "WITH gone AS ("+deleteOldest+" RETURNING *) INSERT INTO archive TABLE gone")
 }
 
 // cleanAndQueue is the first half of a night: the loop, and then the jobs in bulk.

@@ -74,6 +74,10 @@ var removalCases = []removalCase{
 			CREATE TABLE parts AS SELECT id AS item_id, n FROM items, generate_series(1, 10) n ORDER BY id;
 			CREATE INDEX ON parts (item_id); ALTER TABLE parts ADD FOREIGN KEY (item_id) REFERENCES items`,
 	},
+	{
+		name: "undo", work: "With undo", script: itemsByAge(2*million, "n") + keyed, settings: "undo = '7d'",
+		peer: archiveLoop,
+	},
 	{name: "scattered", work: "1,000 rows scattered in 20M", script: scattered, left: 20*million - 1000},
 }
 
@@ -91,6 +95,9 @@ func (r *rig) removal() {
 			t := r.trial(template, 0)
 			defer t.close()
 			t.timeRemoval(c, contender)
+			if c.peer == archiveLoop {
+				t.timeRestore(contender)
+			}
 		})
 	}
 }
@@ -114,6 +121,18 @@ func (t *trial) timeRemoval(c removalCase, contender string) {
 	}
 	t.note(c.work, contender, "MB of WAL", t.number(walMegabytes)-before)
 	t.expect("SELECT count(*) FROM items", cmp.Or(c.left, million))
+}
+
+func (t *trial) timeRestore(contender string) {
+	const work = "Restoring those rows"
+	t.sql("VACUUM items")
+	t.sql("CHECKPOINT")
+	if contender == nightjar {
+		t.note(work, contender, "s", t.run(0, "nightjar", "runs", "restore", "items:"+began.Format(time.DateOnly)))
+	} else {
+		t.note(work, insertBack, "s", t.run(0, "peer", insertBack))
+	}
+	t.expect("SELECT count(*) FROM items", 2*million)
 }
 
 // neighbour times the application's own updates to the table, at rest and while it is cleaned.

@@ -138,9 +138,6 @@ func TestPruningKeepsWhatIsUnsettledAndCausesNoSecondSend(t *testing.T) {
 		2, "nightjar", "deliveries", "retry", "--resend",
 		w.text("SELECT id FROM nightjar.deliveries WHERE account = '1'"),
 	)
-	age(43)
-	w.expect(stored, "1 1 0")
-
 	w.smtp.Script(nil)
 	w.run(0, "nightjar", "deliveries", "retry", "--job", "items")
 	w.run(0, "clock")

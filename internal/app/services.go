@@ -38,7 +38,7 @@ func (a *App) RunClock(ctx context.Context, watch bool, budget Budget) error {
 	}
 	c := &clock.Clock{
 		Pool: a.Pool, Log: a.Log, Jobs: a.Config.Jobs, Launcher: a.Launcher(Budget{}), Alerts: a.alertTask(),
-		Flags: []string{"--config", a.ConfigPath},
+		Prune: a.PruneTask(), Flags: []string{"--config", a.ConfigPath},
 	}
 	if budget.Budget != nil {
 		c.Flags = append(c.Flags, "--budget", budget.Budget.String())

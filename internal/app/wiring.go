@@ -69,7 +69,7 @@ func (a *App) residentTasks() []background.Task {
 // PruneTask removes what has outlived its retention.
 func (a *App) PruneTask() background.Task {
 	prune := func(ctx context.Context) error { return a.Config.Retention.Prune(ctx, a.Pool) }
-	return a.exclusive(background.Task{Name: "prune", Every: time.Hour, Do: prune})
+	return a.exclusive(background.Task{Name: "prune", Every: time.Minute, Do: prune})
 }
 
 func (a *App) alertTask() background.Task {

@@ -200,6 +200,9 @@ func (s statements) checkSQL(ctx context.Context, tx pgx.Tx, mayWrite bool) (err
 			return postgres.BlameUnrun(s.spec.Setting(c.setting), err)
 		}
 	}
+	if err := s.checkUndo(ctx, tx, mayWrite); err != nil {
+		return err
+	}
 	return s.checkDrops(ctx, tx, mayWrite)
 }
 
@@ -241,6 +244,8 @@ func (s statements) checkRole(ctx context.Context, tx pgx.Tx) error {
 		return s.spec.Wrong(
 			"max_replica_lag", "this role cannot see the replicas' lag; `nightjar doctor` prints the fix",
 		)
+	case !counts && s.keepsCopies():
+		return s.spec.Wrong("undo", "needs the server's track_counts on, to see that no row goes without a copy")
 	case !counts && len(s.ownCascades()) > 0:
 		return s.spec.Wrong("table", "cascades into itself, which is safe only with the server's track_counts on")
 	}

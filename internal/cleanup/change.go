@@ -1,12 +1,14 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/nightjar-run/nightjar/internal/cleanup/family"
+	"github.com/nightjar-run/nightjar/internal/failure"
 )
 
 var (
@@ -21,7 +23,8 @@ func (s statements) mustLockFirst() bool {
 }
 
 func (s statements) takesSeveralStatements() bool {
-	return len(s.Before) > 0 || !s.Set.Empty() || len(s.Children) > 0 || len(s.ownCascades()) > 0
+	return len(s.Before) > 0 || !s.Set.Empty() || len(s.Children) > 0 || len(s.ownCascades()) > 0 ||
+		s.copiesFamilies()
 }
 
 // ownCascades returns the keys by which a delete could take rows of the job's own table.
@@ -43,20 +46,20 @@ func (s statements) removeRows(
 	if err != nil || len(ours) == 0 {
 		return err
 	}
+	change := s.deleteAtOnce
 	if s.takesSeveralStatements() {
-		err = s.changeInSteps(ctx, tx, to, ours, f)
-	} else {
-		err = s.deleteAtOnce(ctx, tx, to, ours, f)
+		change = s.changeInSteps
 	}
-	if err != nil {
-		return err
+	changeErr := s.keepingCopies(ctx, tx, to, f, func() error { return change(ctx, tx, to, ours, f) })
+	if changeErr != nil && !failure.Is(changeErr, failure.Hold) { // A new key may be why a row has no copy.
+		return changeErr
 	}
 	// A migration may have added a foreign key. The locks that are now held keep any more from being added.
 	holds, err := s.table.Holds(ctx, tx)
 	if err == nil && !holds {
 		return errFamilyChanged
 	}
-	return err
+	return cmp.Or(err, changeErr)
 }
 
 // lockRows locks what it can, in a statement of its own: the next one then sees whatever committed while this one
@@ -90,12 +93,18 @@ func (s statements) lockRows(ctx context.Context, tx pgx.Tx, b batch, f *fate) (
 func (s statements) deleteAtOnce(ctx context.Context, tx pgx.Tx, to *destination, some rows, f *fate) (err error) {
 	sel := s.selecting(some).and(s.recheck())
 	err = s.countingRelatives(ctx, tx, f, func() error {
-		if s.Account.Empty() {
+		if s.Account.Empty() && !to.captures() {
 			deleted, err := tx.Exec(ctx, s.change(sel.sql), sel.args...)
 			f.removed = deleted.RowsAffected()
 			return err
 		}
-		f.removed, err = s.record(ctx, tx, to, outcomeRemoved, s.change(sel.sql)+" RETURNING "+s.reported(), sel.args)
+		statement := s.change(sel.sql) + " RETURNING " + s.reported()
+		var alongside []string
+		if to.captures() {
+			statement += ", " + to.capture.Returning()
+			alongside = append(alongside, to.capture.CopyReturned(recordedRows))
+		}
+		f.removed, err = s.record(ctx, tx, to, outcomeRemoved, statement, sel.args, alongside...)
 		return err
 	})
 	if err != nil || f.removed == int64(len(some)) {
@@ -120,6 +129,12 @@ func (s statements) changeInSteps(ctx context.Context, tx pgx.Tx, to *destinatio
 	if !s.Account.Empty() {
 		owners := s.from(s.reported(), sel.sql) + " ORDER BY " + s.order(sel.addressing)
 		if _, err := s.record(ctx, tx, to, outcomeRemoved, owners, sel.args); err != nil {
+			return err
+		}
+	}
+	if to.captures() {
+		heads := s.from(s.name(byPosition)+", "+s.account(), sel.sql)
+		if err := to.capture.CopyFamilies(ctx, tx, heads, sel.args); err != nil {
 			return err
 		}
 	}

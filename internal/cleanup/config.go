@@ -34,7 +34,8 @@ type Config struct {
 	Cascades []string            `toml:"cascades"`
 	Children []string            `toml:"children"`
 
-	DropPartitions bool `toml:"drop_partitions"`
+	DropPartitions bool              `toml:"drop_partitions"`
+	Undo           schedule.Duration `toml:"undo"`
 
 	MaxPercent    float64           `toml:"max_percent"`
 	MaxRows       int64             `toml:"max_rows"`
@@ -167,6 +168,9 @@ func (j *Job) ruleText() run.RuleText {
 	if len(j.Children) > 0 {
 		text["children"] = tomlList(j.Children)
 	}
+	if j.keepsCopies() {
+		text["undo"] = report.Span(j.Undo.Duration)
+	}
 	return text
 }
 
@@ -200,6 +204,8 @@ func (j *Job) validateSQL() error {
 		)
 	case len(j.Children) > 0 && !j.Set.Empty():
 		return j.spec.Wrong("children", "go with rows that are deleted, and with `set` none is")
+	case j.keepsCopies() && j.settingsAgainstUndo() != "":
+		return j.spec.Wrong("undo", "cannot take back the effects of %s", j.settingsAgainstUndo())
 	case j.DropPartitions && len(j.settingsAgainstDrops()) > 0:
 		return j.spec.Wrong("drop_partitions", "a drop would skip %s", strings.Join(j.settingsAgainstDrops(), " and "))
 	case !j.Recipients.Empty() && j.Account.Empty():

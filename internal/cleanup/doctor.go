@@ -63,9 +63,10 @@ func (j *Job) examinePrivileges(ctx context.Context, tx pgx.Tx, t *family.Table)
 		keyColumn = t.Key[0].Bare
 	}
 	rows, _ := tx.Query(ctx, missingPrivilegesSQL,
-		t.OID, j.Set.Empty(), !j.Account.Empty(), j.MaxReplicaLag.Duration > 0, assignedColumns(j.Set), keyColumn)
+		t.OID, j.Set.Empty(), !j.Account.Empty(), j.MaxReplicaLag.Duration > 0, assignedColumns(j.Set), keyColumn,
+		j.keepsCopies())
 	findings, err := pgx.CollectRows(rows, pgx.RowToStructByPos[run.Finding])
-	if err != nil || len(j.Children) == 0 {
+	if err != nil {
 		return findings, err
 	}
 	var deleted, locked []string
@@ -74,6 +75,11 @@ func (j *Job) examinePrivileges(ctx context.Context, tx pgx.Tx, t *family.Table)
 	}
 	for _, r := range t.AboveListed() {
 		locked = append(locked, strings.TrimPrefix(r.From, "ONLY "))
+	}
+	if j.keepsCopies() && j.Set.Empty() {
+		for _, r := range t.Where(func(r *family.Reference) bool { return r.Takes() || r.Unlinks() }) {
+			locked = append(locked, strings.TrimPrefix(r.From, "ONLY "))
+		}
 	}
 	rows, _ = tx.Query(ctx, missingChildPrivilegesSQL, deleted, locked)
 	return pgx.AppendRows(findings, rows, pgx.RowToStructByPos[run.Finding])

@@ -63,6 +63,9 @@ func Draft(ctx context.Context, pool *postgres.Pool, name string) (string, error
 		optional(
 			"recipients", recipients, "SELECT id AS account, email FROM accounts", "Who is told, once [mail] is set.",
 		)
+		line("\n# Keep an exact copy of all that goes, children and cascades too, so that `nightjar runs restore` can")
+		line("# put it back. The copies stay in this database for that long. Leave this out to erase at once.")
+		line(`undo = "7d"`)
 		return draftFamily(ctx, tx, t, strings.Trim(when, `"`), line)
 	})
 	return out.String(), err
@@ -70,7 +73,7 @@ func Draft(ctx context.Context, pool *postgres.Pool, name string) (string, error
 
 func describeKey(t *family.Table) string {
 	if len(t.Key) == 0 {
-		return "it has no key, which only teardown and warn_before need"
+		return "it has no key, and needs none to be cleaned"
 	}
 	var key []string
 	for _, column := range t.Key {
@@ -104,7 +107,7 @@ func draftFamily(ctx context.Context, tx pgx.Tx, t *family.Table, timeColumn str
 	}
 	gains, err := wouldGainByDrops(ctx, tx, t, []string{timeColumn})
 	if gains {
-		line("\n# Drop each partition that has expired as a whole, which is far quicker than deleting its rows.")
+		line("\n# Drop each partition that has expired as a whole, which is far quicker, but allows no undo.")
 		line("# drop_partitions = true")
 	}
 	return err

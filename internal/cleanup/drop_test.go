@@ -108,5 +108,5 @@ func TestACancelAttachesAPartitionThatWasLeftDetached(t *testing.T) {
 func (f fixture) cancel() {
 	open, err := run.In(f.Pool).Find(f.t.Context(), "previews:2027-01-02")
 	f.Must(err)
-	f.Must(run.Cancel(f.t.Context(), f.Pool, open))
+	f.Must(run.Cancel(f.t.Context(), f.Pool, open, run.Signature{}))
 }

@@ -138,7 +138,7 @@ func TestAHeldJobsResultsFollowTheOthers(t *testing.T) {
 
 	held, err := run.In(f.Pool).Find(t.Context(), "second:2027-01-02")
 	f.Must(err)
-	f.Must(run.Reopen(t.Context(), f.Pool, f.job.Spec(), held))
+	f.Must(run.Reopen(t.Context(), f.Pool, f.job.Spec(), held, run.Signature{}))
 	f.Must(f.launch(now, nil))
 	f.expectMails("one@example.com", first, []string{"Workspace: 30 items removed", "Second: 30 items"})
 	f.expectMails("ops@example.com", firstSummary, []string{"second 2027-01-02: 30 rows removed"})
@@ -205,7 +205,7 @@ func TestRowsAreNeverToldToTheSameAccountKeyOfAnotherRule(t *testing.T) {
 	f.Exec("UPDATE nightjar.jobs SET paused = false")
 	stopped, err := run.In(f.Pool).Find(t.Context(), "previews:2027-01-02T22:00Z")
 	f.Must(err)
-	f.Must(run.Cancel(t.Context(), f.Pool, stopped))
+	f.Must(run.Cancel(t.Context(), f.Pool, stopped, run.Signature{}))
 	f.Must(f.launch(hour(23), nil))
 	f.settle()
 	f.expectMails("one@example.com", []string{"1 item removed"})

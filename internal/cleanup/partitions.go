@@ -17,7 +17,7 @@ import (
 func (j *Job) settingsAgainstDrops() (names []string) {
 	for name, isSet := range map[string]bool{
 		"before": len(j.Before) > 0, "set": !j.Set.Empty(), "teardown": j.Teardown != nil,
-		"warn_before": j.WarnBefore.Duration > 0, "children": len(j.Children) > 0,
+		"warn_before": j.WarnBefore.Duration > 0, "children": len(j.Children) > 0, "undo": j.keepsCopies(),
 	} {
 		if isSet {
 			names = append(names, "`"+name+"`")

@@ -73,7 +73,7 @@ func (s statements) remove(ctx context.Context, task *run.Task) error {
 }
 
 func (r *removal) destination() *destination {
-	return &destination{runID: r.task.Run.ID, rank: r.step.Rank}
+	return &destination{runID: r.task.Run.ID, rank: r.step.Rank, task: r.task}
 }
 
 // restAfterGivingWay lets whoever was waiting finish.
@@ -82,6 +82,9 @@ const restAfterGivingWay = 50 * time.Millisecond
 // takeStep removes as many of the batch's rows as fit in a step, and tries fewer if those prove to be too many.
 func (r *removal) takeStep(ctx context.Context, b batch) error {
 	size := r.pacer.size(r.BatchSize)
+	if len(b.rows) <= min(size+size/2, r.BatchSize) { // A small rest is not worth a transaction of its own.
+		size = len(b.rows)
+	}
 	if b.Most > 0 {
 		size = min(size, b.Most)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/nightjar-run/nightjar/internal/cleanup/undo"
 	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
@@ -33,7 +34,15 @@ type destination struct {
 	runID, rank int64
 	// byAccount asks for entries that stand for several rows, as there may be millions.
 	byAccount bool
+	// task and capture are for a job that keeps copies.
+	task    *run.Task
+	capture *undo.Capture
 }
+
+func (to *destination) captures() bool { return to != nil && to.capture != nil }
+
+// recordedRows is the name under which statements alongside a record see its rows.
+const recordedRows = "nightjar_rows"
 
 // keyedBy is the fingerprint of the expression that a result's accounts come from.
 func (j *Job) keyedBy() string { return run.Fingerprint(j.Account.String()) }
@@ -41,9 +50,12 @@ func (j *Job) keyedBy() string { return run.Fingerprint(j.Account.String()) }
 // record runs a statement that gives the (account, label) of some rows, stores those as a result, and returns their
 // number. It fails with unknownOwners if one was removed from an account whose recipients have not been read.
 func (s statements) record(
-	ctx context.Context, tx pgx.Tx, to *destination, what outcome, statement string, args []any,
+	ctx context.Context, tx pgx.Tx, to *destination, what outcome, statement string, args []any, alongside ...string,
 ) (count int64, err error) {
-	with := "WITH nightjar_rows (account, label) AS (" + statement + ") "
+	with := "WITH " + recordedRows + " (account, label) AS (" + statement + ") "
+	for i, further := range alongside {
+		with += fmt.Sprintf(", nightjar_alongside%d AS (%s) ", i, further)
+	}
 	if s.Account.Empty() || to == nil {
 		err = tx.QueryRow(ctx, with+"SELECT count(*) FROM nightjar_rows", args...).Scan(&count)
 		return count, err

@@ -69,8 +69,9 @@ func (s statements) within(partition uint32) string {
 
 // prepareToFind sees to it that selecting some rows reads no others.
 func (s statements) prepareToFind(ctx context.Context, tx pgx.Tx, some rows) error {
-	// The planner takes each named row for a read from disk, and would sooner scan the whole table.
-	if _, err := tx.Exec(ctx, "SET LOCAL random_page_cost = 0.1"); err != nil {
+	// The planner takes each named row for a read from disk, and would sooner scan the whole table. What a page
+	// returns should fit in memory.
+	if _, err := tx.Exec(ctx, "SET LOCAL random_page_cost = 0.1; SET LOCAL work_mem = '32MB'"); err != nil {
 		return err
 	}
 	if !s.table.Partitioned || some.addressing() == byKey {

@@ -112,6 +112,7 @@ func (c *deliveriesShow) Run(ctx context.Context, a *app.App) error {
 type selection struct {
 	IDs []int64 `arg:"" help:"The deliveries' ids." name:"id" optional:""`
 	deliveryFilter
+	Signed
 }
 
 func (c selection) change(
@@ -123,6 +124,8 @@ func (c selection) change(
 	if err := a.StartFor(ctx, c.Job); err != nil {
 		return err
 	}
+	by := c.signature()
+	a.Ledger().Operator = signedBy(by.By, by.Why)
 	amended, err := apply(c.with(c.IDs))
 	if err != nil {
 		return err

@@ -17,7 +17,7 @@ type Evidence struct {
 	Job     string        `arg:"" help:"The job's name in the config."`
 	From    schedule.Date `help:"The period's first date." placeholder:"YYYY-MM-DD" required:""`
 	To      schedule.Date `help:"The period's last date." placeholder:"YYYY-MM-DD" required:""`
-	Account string        `help:"Only this provider account."`
+	Account string        `help:"For a reconcile job, only this provider account."`
 	CSV     bool          `help:"Print CSV that is safe to open in a spreadsheet." xor:"format"`
 	JSON    bool          `help:"Print JSON." xor:"format"`
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nightjar-run/nightjar/internal/app"
 	"github.com/nightjar-run/nightjar/internal/monitor"
+	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile"
 	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/run"
@@ -23,6 +24,9 @@ type Runs struct {
 	Cancel runsCancel `cmd:"" help:"End a run where it is, and report what it did."`
 	Retry  runsRetry  `cmd:"" help:"Replay a run's failed pages."`
 	Pause  runsPause  `cmd:"" help:"Stop a job between pages, and on later nights, until it is resumed."`
+
+	Restore runsRestore `cmd:"" help:"Put back what runs have removed, from their undo copies."`
+	Forget  runsForget  `cmd:"" help:"Purge one account's undo copies now."`
 }
 
 type runsList struct {
@@ -63,6 +67,8 @@ type runExtras struct {
 	Rule   run.RuleText     `json:"rule,omitempty"`
 	Totals []report.Total   `json:"totals,omitempty"`
 	Pages  []run.PageStatus `json:"pages"`
+
+	Decisions []run.Entry `json:"decisions,omitempty"`
 }
 
 // MarshalJSON gives the fields of both parts.
@@ -82,6 +88,11 @@ func (c *runsShow) Run(ctx context.Context, a *app.App) (err error) {
 	if err != nil {
 		return err
 	}
+	d.Decisions, err = run.In(a.Pool).Journal(ctx, d.Job, d.Zone, d.Date, d.Date)
+	if err != nil {
+		return err
+	}
+	d.Decisions = slices.DeleteFunc(d.Decisions, func(e run.Entry) bool { return e.Run != d.Key })
 	d.Totals, err = reconcile.Totals(ctx, a.Pool, d.ID)
 	if err != nil {
 		return err
@@ -127,6 +138,9 @@ func (d runDetail) print(s *screen) {
 		s.row("Kept because", d.Cause)
 	}
 	s.row("Reports", d.Reports)
+	for _, e := range d.Decisions {
+		s.row("Decision", moment(&e.At, d.Zone), fmt.Sprint(e.Action, " by ", signedBy(e.By, e.Why)))
+	}
 	for _, setting := range slices.Sorted(maps.Keys(d.Rule)) {
 		s.row("Rule: "+setting, strings.Join(strings.Fields(d.Rule[setting]), " "))
 	}
@@ -182,6 +196,7 @@ func findAndBind(ctx context.Context, a *app.App, key string) (run.PageWorker, r
 
 type runsResume struct {
 	Key string `arg:"" help:"A run's key, or a job's name." name:"key-or-job"`
+	Signed
 }
 
 func (c *runsResume) Run(ctx context.Context, a *app.App) error {
@@ -189,29 +204,34 @@ func (c *runsResume) Run(ctx context.Context, a *app.App) error {
 		return err
 	}
 	if a.Config.Job(c.Key) != nil {
-		return unpause(ctx, run.In(a.Pool), c.Key)
+		return unpause(ctx, a.Pool, c.Key, c.signature())
 	}
 	job, r, err := findAndBind(ctx, a, c.Key)
 	if err != nil {
 		return err
 	}
-	return settle(ctx, a, job, r, func(spec run.Spec, r run.Run) error { return run.Reopen(ctx, a.Pool, spec, r) })
+	return settle(ctx, a, job, r, func(spec run.Spec, r run.Run) error {
+		return run.Reopen(ctx, a.Pool, spec, r, c.signature())
+	})
 }
 
 // unpause approves no held run; that takes the run's own key.
-func unpause(ctx context.Context, store run.Store, job string) error {
-	if err := store.SetPaused(ctx, job, false); err != nil {
+func unpause(ctx context.Context, pool *postgres.Pool, job string, by run.Signature) error {
+	if err := run.SetPaused(ctx, pool, job, false, by); err != nil {
 		return err
 	}
 	fmt.Printf("%s is not paused, and goes on at its next launch.\n", job)
-	runs, err := store.Unfinalized(ctx, job)
+	runs, err := run.In(pool).Unfinalized(ctx, job)
 	if at := slices.IndexFunc(runs, func(r run.Run) bool { return r.State == run.Held }); at >= 0 {
 		return runs[at].HeldError()
 	}
 	return err
 }
 
-type runsCancel struct{ runKey }
+type runsCancel struct {
+	runKey
+	Signed
+}
 
 func (c *runsCancel) Run(ctx context.Context, a *app.App) error {
 	if err := a.Start(ctx); err != nil {
@@ -225,12 +245,15 @@ func (c *runsCancel) Run(ctx context.Context, a *app.App) error {
 	if err != nil {
 		return err
 	}
-	return settle(ctx, a, job, r, func(_ run.Spec, r run.Run) error { return run.Cancel(ctx, a.Pool, r) })
+	return settle(ctx, a, job, r, func(_ run.Spec, r run.Run) error {
+		return run.Cancel(ctx, a.Pool, r, c.signature())
+	})
 }
 
 type runsRetry struct {
 	runKey
 	Page int64 `help:"Replay only this page." placeholder:"ID"`
+	Signed
 }
 
 func (c *runsRetry) Run(ctx context.Context, a *app.App) error {
@@ -241,11 +264,14 @@ func (c *runsRetry) Run(ctx context.Context, a *app.App) error {
 	if err != nil {
 		return err
 	}
-	return settle(ctx, a, job, r, func(_ run.Spec, r run.Run) error { return run.RetryPages(ctx, a.Pool, r, c.Page) })
+	return settle(ctx, a, job, r, func(_ run.Spec, r run.Run) error {
+		return run.RetryPages(ctx, a.Pool, r, c.Page, c.signature())
+	})
 }
 
 type runsPause struct {
 	Job string `arg:"" help:"The job's name."`
+	Signed
 }
 
 func (c *runsPause) Run(ctx context.Context, a *app.App) error {
@@ -255,7 +281,7 @@ func (c *runsPause) Run(ctx context.Context, a *app.App) error {
 	if a.Config.Job(c.Job) == nil {
 		return a.Config.NoSuchJob(c.Job)
 	}
-	if err := run.In(a.Pool).SetPaused(ctx, c.Job, true); err != nil {
+	if err := run.SetPaused(ctx, a.Pool, c.Job, true, c.signature()); err != nil {
 		return err
 	}
 	fmt.Printf("%s is paused until `nightjar runs resume %[1]s`. Reports that are queued still go out.\n", c.Job)

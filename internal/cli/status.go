@@ -151,6 +151,13 @@ func (c *Usage) Run(ctx context.Context, a *app.App) error {
 			}
 			s.row(t.Name, schedule.BriefSeconds(t.KeepSeconds), humanize.Bytes(t.Bytes), humanize.Bytes(t.Budget), used)
 		}
+		if len(u.Copies) > 0 {
+			s.line("\nUndo copies:")
+			s.row("JOB", "DATE", "ROWS", "SIZE", "KEPT UNTIL")
+		}
+		for _, c := range u.Copies {
+			s.row(c.Job, c.Date, c.Rows, humanize.Bytes(c.Bytes), moment(&c.Until, schedule.Zone{}))
+		}
 		s.line("\nSeconds per page, over the last week:")
 		s.row("JOB", "KIND", "PAGES", "P50", "P95", "P99", "MAX")
 		for _, p := range u.Pages {

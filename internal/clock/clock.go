@@ -31,6 +31,8 @@ type Clock struct {
 	Launcher run.Launcher
 	// Alerts is done after each tick, and while a tick lasts.
 	Alerts background.Task
+	// Prune is done after each tick, so that it goes on while no job runs.
+	Prune background.Task
 
 	// running holds the jobs that an earlier tick is waiting to start, or whose runner has not ended.
 	running sync.Map
@@ -65,6 +67,7 @@ func (c *Clock) tick(ctx context.Context) error {
 	runErr := c.startRunners(ctx)
 	err := errors.Join(closeErr, runErr, c.dispatchRetired(ctx), c.Launcher.Finisher.FinishOnTheWayOut(ctx))
 	c.Alerts.RunOnce(ctx, c.Log)
+	c.Prune.RunOnce(ctx, c.Log)
 	return err
 }
 

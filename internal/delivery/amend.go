@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -105,7 +106,7 @@ func amend[Row changeRow](ctx context.Context, l *Ledger, f Filter, did mail.Cla
 			}
 			history := historyInsertParams{Holder: l.Holder}
 			for _, row := range rows {
-				history.add(change(row).ID, did, "by an operator")
+				history.add(change(row).ID, did, "by "+cmp.Or(l.Operator, "an operator"))
 				if mailing := change(row).MailingID; !slices.Contains(total.Mailings, mailing) {
 					total.Mailings = append(total.Mailings, mailing)
 				}

@@ -25,10 +25,7 @@ func ProgressOf(ctx context.Context, db postgres.DB, runs []int64) (map[int64]Pr
 	for _, row := range rows {
 		for _, id := range row.RunIds {
 			p := byRun[id]
-			p.Mailings = append(p.Mailings, row.ID)
-			p.Expected += row.Expected
-			p.Pending += row.Pending
-			p.Sent += row.Sent
+			p.add(row)
 			byRun[id] = p
 		}
 	}
@@ -40,6 +37,22 @@ func ProgressOf(ctx context.Context, db postgres.DB, runs []int64) (map[int64]Pr
 		}
 	}
 	return asked, err
+}
+
+// TotalProgress returns the progress of all the runs' mailings together, counting once any that they share.
+func TotalProgress(ctx context.Context, db postgres.DB, runs []int64) (total Progress, err error) {
+	rows, err := queries(db).mailingProgress(ctx, runs)
+	for _, row := range rows {
+		total.add(row)
+	}
+	return total, err
+}
+
+func (p *Progress) add(row mailingProgressRow) {
+	p.Mailings = append(p.Mailings, row.ID)
+	p.Expected += row.Expected
+	p.Pending += row.Pending
+	p.Sent += row.Sent
 }
 
 // RunsOf returns the runs that the mailings belong to.

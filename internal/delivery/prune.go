@@ -13,9 +13,13 @@ func PruneDetail(ctx context.Context, db postgres.DB, runID int64) error {
 	return prune(ctx, db, runID, false)
 }
 
-// PruneOutcomes drops those deliveries too. Their mailing stays, so nothing can enqueue them again.
+// PruneOutcomes drops all of a run's settled deliveries, and what their mailings said. The mailings stay with their
+// counts, so nothing can enqueue them again.
 func PruneOutcomes(ctx context.Context, db postgres.DB, runID int64) error {
 	if err := prune(ctx, db, runID, true); err != nil {
+		return err
+	}
+	if err := queries(db).mailingsForget(ctx, runID); err != nil {
 		return err
 	}
 	return queries(db).talliesFold(ctx, runID)

@@ -1025,7 +1025,7 @@ const deliveryPrune = `-- name: deliveryPrune :exec
 WITH settled AS (
     SELECT d.id FROM nightjar.deliveries d
     WHERE d.id >= $2 AND d.id < $3 AND (d.mailing_id = $4::uuid) IS TRUE
-        AND d.state IN ('sent', 'cancelled')
+        AND (d.state IN ('sent', 'cancelled') OR $1::boolean AND d.state <> 'pending')
     FOR NO KEY UPDATE
 ), reports AS (
     DELETE FROM nightjar.reports r WHERE r.delivery_id >= $2 AND r.delivery_id < $3
@@ -1045,7 +1045,7 @@ type deliveryPruneParams struct {
 	Mailing     uuid.UUID `json:"mailing"`
 }
 
-// Failed and uncertain deliveries stay whole, since an operator may yet retry them.
+// Failed and uncertain deliveries stay whole for as long as their outcomes do, since an operator may yet retry them.
 func (q *querySet) deliveryPrune(ctx context.Context, arg deliveryPruneParams) error {
 	_, err := q.db.Exec(ctx, deliveryPrune,
 		arg.OutcomesToo,
@@ -1085,6 +1085,17 @@ func (q *querySet) deliverySpans(ctx context.Context, runID int64) ([]deliverySp
 		return nil, err
 	}
 	return items, nil
+}
+
+const mailingsForget = `-- name: mailingsForget :exec
+UPDATE nightjar.mailings m SET shared = '{}'
+WHERE m.run_id = $1 AND NOT EXISTS (SELECT FROM nightjar.deliveries d WHERE d.mailing_id = m.id)
+`
+
+// mailingsForget drops what a run's mailings said, which may name accounts and payments, once none can be sent again.
+func (q *querySet) mailingsForget(ctx context.Context, runID int64) error {
+	_, err := q.db.Exec(ctx, mailingsForget, runID)
+	return err
 }
 
 const talliesFold = `-- name: talliesFold :exec

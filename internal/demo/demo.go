@@ -153,7 +153,23 @@ func (d *demo) runJobs(ctx context.Context, dashboard int) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(d.run(ctx, "nightjar", "status"), d.run(ctx, "nightjar", "differences"))
+	return errors.Join(d.run(ctx, "nightjar", "status"), d.run(ctx, "nightjar", "differences"), d.undo(ctx, conn))
+}
+
+// undo gives one account its previews back, and lets the job go on.
+func (d *demo) undo(ctx context.Context, conn *pgx.Conn) error {
+	night, err := run.In(conn).Newest(ctx, "previews")
+	if err != nil {
+		return err
+	}
+	fmt.Println("\nAccount 7 still needs its previews, so they are put back and pinned.")
+	if err := d.run(ctx, "nightjar", "runs", "restore", night.Key, "--account", "7"); err != nil {
+		return err
+	}
+	if _, err := conn.Exec(ctx, "UPDATE previews SET pinned = true WHERE account_id = 7"); err != nil {
+		return err
+	}
+	return d.run(ctx, "nightjar", "runs", "resume", "previews")
 }
 
 // load fills the database, and writes the provider's file and the config, with both jobs scheduled for this minute.

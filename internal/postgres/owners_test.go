@@ -17,8 +17,8 @@ var owned = map[string][]string{
 	"delivery":  {"mailings", "deliveries", "reports", "attempts", "workers", "tallies", "mailing_counts", "provider"},
 	"places":    {"places"},
 	"mailing":   {"unmailed"},
-	"run":       {"jobs", "runs", "pages"},
-	"cleanup":   {"recipients", "page_results"},
+	"run":       {"jobs", "runs", "pages", "decisions"},
+	"cleanup":   {"recipients", "page_results", "copies"},
 	"reconcile": {"sources", "chunks", "totals", "unmatched", "records", "differences", "open_differences"},
 	"monitor":   {"notices"},
 }

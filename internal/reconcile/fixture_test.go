@@ -160,7 +160,7 @@ func (f *fixture) run(day int) run.Run {
 }
 
 func (f *fixture) cancel(day int) {
-	f.Must(run.Cancel(f.t.Context(), f.Pool, f.run(day)))
+	f.Must(run.Cancel(f.t.Context(), f.Pool, f.run(day), run.Signature{}))
 	_, err := f.runner().Work(f.t.Context(), f.job.ForCancel(f.t.Context(), f.Pool), f.run(day))
 	f.Must(err)
 }

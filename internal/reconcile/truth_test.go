@@ -276,7 +276,7 @@ func TestAHeldRunDoesNotPutBackAnOlderReading(t *testing.T) {
 	f.Exec("UPDATE ledger SET amount = 3")
 	f.night(3)
 	f.file("2")
-	f.Must(run.RetryPages(t.Context(), f.Pool, f.run(2), 0))
+	f.Must(run.RetryPages(t.Context(), f.Pool, f.run(2), 0, run.Signature{}))
 	f.night(2)
 	f.expect(open, "")
 }

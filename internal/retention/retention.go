@@ -1,6 +1,6 @@
 // Package retention keeps Nightjar's tables small, in three tiers and in short statements.
 //
-// It touches only finished runs, and within them nothing that still needs an operator. Runs and mailings stay for
+// It touches only finished runs, and undo copies whose time is up. Runs and mailings stay for
 // good, so pruning can never lead to a second run or a second send.
 package retention
 
@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/nightjar-run/nightjar/internal/cleanup/undo"
 	"github.com/nightjar-run/nightjar/internal/delivery"
 	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/mailing"
@@ -68,6 +69,9 @@ func (c Config) Validate() error {
 
 // Prune removes whatever has outlived its tier.
 func (c Config) Prune(ctx context.Context, pool *postgres.Pool) error {
+	if err := undo.Purge(ctx, pool); err != nil {
+		return err
+	}
 	runs := run.In(pool)
 	tiers := []struct {
 		keep  time.Duration
@@ -97,7 +101,7 @@ func (c Config) Prune(ctx context.Context, pool *postgres.Pool) error {
 			}
 		}
 	}
-	if err := run.Fold(ctx, pool, delivery.RunsWithMailings, mailing.Unmailed); err != nil {
+	if err := run.Fold(ctx, pool, delivery.RunsWithMailings, mailing.Unmailed, undo.RunsWithCopies); err != nil {
 		return err
 	}
 	return reconcile.PruneDifferences(ctx, pool, c.Evidence.Keep.Duration)
@@ -107,6 +111,8 @@ func (c Config) Prune(ctx context.Context, pool *postgres.Pool) error {
 type Usage struct {
 	Tiers []TierUsage       `json:"tiers"`
 	Pages []run.PageLatency `json:"pages"`
+	// Copies are in no tier, and have no budget.
+	Copies []undo.Stock `json:"undo_copies"`
 }
 
 // TierUsage counts a tier's tables with their indexes and any room that awaits reuse.
@@ -120,13 +126,17 @@ type TierUsage struct {
 //go:embed sql/tier_sizes.sql
 var tierSizesSQL string
 
-// Usage measures the tiers. Every table of the schema is in one of them.
+// Usage measures the tiers. Every table of the schema but that of the undo copies is in one of them.
 func (c Config) Usage(ctx context.Context, pool *postgres.Pool) (u Usage, err error) {
 	usage := func(name string, t Tier) TierUsage { return TierUsage{name, t.Keep.Seconds(), 0, t.Budget.Bytes} }
 	u.Tiers = []TierUsage{usage("detail", c.Detail), usage("outcomes", c.Outcomes), usage("evidence", c.Evidence)}
 	err = pool.QueryRow(ctx, tierSizesSQL).Scan(&u.Tiers[0].Bytes, &u.Tiers[1].Bytes, &u.Tiers[2].Bytes)
 	if err != nil {
 		return u, failure.While("measuring the tables", err)
+	}
+	u.Copies, err = undo.InStock(ctx, pool, "")
+	if err != nil {
+		return u, err
 	}
 	u.Pages, err = run.In(pool).PageLatencies(ctx)
 	return u, err

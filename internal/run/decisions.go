@@ -19,8 +19,12 @@ func (t *Task) Approved() bool { return t.Kind == Plan && string(t.Input) == app
 
 // Reopen lets a run go on, with its failed pages to be tried again. If the job's rule has changed, or the run is held
 // and its spec asks for it, the pages that are left give way to a new plan.
-func Reopen(ctx context.Context, pool *postgres.Pool, spec Spec, r Run) error {
-	return amend(ctx, pool, r, func(tx pgx.Tx, r Run) error {
+func Reopen(ctx context.Context, pool *postgres.Pool, spec Spec, r Run, by Signature) error {
+	action := ActionResume
+	if r.State == Held {
+		action = ActionApprove
+	}
+	return amend(ctx, pool, r, by.Entry(action, r), func(tx pgx.Tx, r Run) error {
 		q := queries(tx)
 		if (r.Rule != spec.Rule || spec.Replans && r.State == Held) && !r.Cancelling {
 			if err := q.pagesCancel(ctx, r.ID); err != nil {
@@ -51,8 +55,8 @@ func Reopen(ctx context.Context, pool *postgres.Pool, spec Spec, r Run) error {
 
 // RetryPages replays one failed page of a run, or all of them if page is 0. It approves nothing: a run that the guard
 // holds has no failed page.
-func RetryPages(ctx context.Context, pool *postgres.Pool, r Run, page int64) error {
-	return amend(ctx, pool, r, func(tx pgx.Tx, r Run) error {
+func RetryPages(ctx context.Context, pool *postgres.Pool, r Run, page int64, by Signature) error {
+	return amend(ctx, pool, r, by.Entry(ActionRetry, r), func(tx pgx.Tx, r Run) error {
 		n, err := queries(tx).pagesRetry(ctx, pagesRetryParams{RunID: r.ID, Page: page})
 		if err != nil {
 			return err
@@ -65,8 +69,8 @@ func RetryPages(ctx context.Context, pool *postgres.Pool, r Run, page int64) err
 }
 
 // Cancel drops the pages that are left, even one under way, and leaves the finalizer to report what was done.
-func Cancel(ctx context.Context, pool *postgres.Pool, r Run) error {
-	return amend(ctx, pool, r, func(tx pgx.Tx, r Run) error {
+func Cancel(ctx context.Context, pool *postgres.Pool, r Run, by Signature) error {
+	return amend(ctx, pool, r, by.Entry(ActionCancel, r), func(tx pgx.Tx, r Run) error {
 		q := queries(tx)
 		if err := q.pagesCancel(ctx, r.ID); err != nil {
 			return err
@@ -78,9 +82,24 @@ func Cancel(ctx context.Context, pool *postgres.Pool, r Run) error {
 	})
 }
 
-// amend changes a run that is not finalized. It locks the whole row, so it waits for any page that is adding pages,
-// and sees those too.
-func amend(ctx context.Context, pool *postgres.Pool, r Run, change func(pgx.Tx, Run) error) error {
+// SetPaused stops a job between pages, or lets it go on.
+func SetPaused(ctx context.Context, pool *postgres.Pool, job string, paused bool, by Signature) error {
+	action := ActionResume
+	if paused {
+		action = ActionPause
+	}
+	return postgres.Tx(ctx, pool, postgres.Limits{Silence: 10 * time.Second}, func(tx pgx.Tx) error {
+		if _, err := In(tx).Record(ctx, job, by.Entry(action, Run{})); err != nil {
+			return err
+		}
+		err := queries(tx).pauseJob(ctx, pauseJobParams{Name: job, Paused: paused})
+		return failure.While("pausing or resuming "+job, err)
+	})
+}
+
+// amend records a decision and changes a run that is not finalized. It locks the whole row, so it waits for any page
+// that is adding pages, and sees those too.
+func amend(ctx context.Context, pool *postgres.Pool, r Run, e Entry, change func(pgx.Tx, Run) error) error {
 	return postgres.Tx(ctx, pool, postgres.Limits{Silence: 10 * time.Second}, func(tx pgx.Tx) error {
 		r, err := queries(tx).runLockWhole(ctx, r.ID)
 		if err != nil {
@@ -90,6 +109,9 @@ func amend(ctx context.Context, pool *postgres.Pool, r Run, change func(pgx.Tx, 
 			return failure.Usage.Errorf(
 				"%s is %s and has no pages left; `nightjar deliveries` deals with its reports", r.Key, r.State,
 			)
+		}
+		if _, err := In(tx).Record(ctx, r.Job, e); err != nil {
+			return err
 		}
 		return change(tx, r)
 	})

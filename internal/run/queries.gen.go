@@ -14,6 +14,128 @@ type querySet struct{ db postgres.DB }
 
 func queries(db postgres.DB) *querySet { return &querySet{db} }
 
+const decisionGrow = `-- name: decisionGrow :exec
+UPDATE nightjar.decisions SET size = size + $1 WHERE id = $2
+`
+
+type decisionGrowParams struct {
+	More int64 `json:"more"`
+	ID   int64 `json:"id"`
+}
+
+func (q *querySet) decisionGrow(ctx context.Context, arg decisionGrowParams) error {
+	_, err := q.db.Exec(ctx, decisionGrow, arg.More, arg.ID)
+	return err
+}
+
+const decisionInsert = `-- name: decisionInsert :one
+INSERT INTO nightjar.decisions (job, date, run_key, action, who, why, size)
+VALUES ($1, nullif($2::text, '')::date, $3, $4::text, $5, $6, $7) RETURNING id
+`
+
+type decisionInsertParams struct {
+	Job    string `json:"job"`
+	Date   string `json:"date"`
+	RunKey string `json:"run_key"`
+	Action string `json:"action"`
+	Who    string `json:"who"`
+	Why    string `json:"why"`
+	Size   int64  `json:"size"`
+}
+
+func (q *querySet) decisionInsert(ctx context.Context, arg decisionInsertParams) (int64, error) {
+	row := q.db.QueryRow(ctx, decisionInsert,
+		arg.Job,
+		arg.Date,
+		arg.RunKey,
+		arg.Action,
+		arg.Who,
+		arg.Why,
+		arg.Size,
+	)
+	var id int64
+	err := row.Scan(&id)
+	return id, err
+}
+
+const decisionsWithin = `-- name: decisionsWithin :many
+SELECT at, job, coalesce(date::text, '')::text AS date, run_key, action, who, why, size FROM nightjar.decisions d
+WHERE job = $1 AND (d.date BETWEEN $2::date AND $3::date OR d.date IS NULL AND at >= $4 AND at < $5)
+ORDER BY id
+`
+
+type decisionsWithinParams struct {
+	Job    string        `json:"job"`
+	First  schedule.Date `json:"first"`
+	Last   schedule.Date `json:"last"`
+	Start  time.Time     `json:"start"`
+	Finish time.Time     `json:"finish"`
+}
+
+type decisionsWithinRow struct {
+	At     time.Time `json:"at"`
+	Job    string    `json:"job"`
+	Date   string    `json:"date"`
+	RunKey string    `json:"run_key"`
+	Action string    `json:"action"`
+	Who    string    `json:"who"`
+	Why    string    `json:"why"`
+	Size   int64     `json:"size"`
+}
+
+func (q *querySet) decisionsWithin(ctx context.Context, arg decisionsWithinParams) ([]decisionsWithinRow, error) {
+	rows, err := q.db.Query(ctx, decisionsWithin,
+		arg.Job,
+		arg.First,
+		arg.Last,
+		arg.Start,
+		arg.Finish,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []decisionsWithinRow{}
+	for rows.Next() {
+		var i decisionsWithinRow
+		if err := rows.Scan(
+			&i.At,
+			&i.Job,
+			&i.Date,
+			&i.RunKey,
+			&i.Action,
+			&i.Who,
+			&i.Why,
+			&i.Size,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const purgeRecord = `-- name: purgeRecord :exec
+INSERT INTO nightjar.decisions AS d (job, date, run_key, action, who, why, size)
+VALUES ($1, $2::date, '', 'purge', '', '', $3)
+ON CONFLICT (job, date) WHERE action = 'purge' DO UPDATE SET at = excluded.at, size = d.size + excluded.size
+`
+
+type purgeRecordParams struct {
+	Job  string        `json:"job"`
+	Date schedule.Date `json:"date"`
+	Size int64         `json:"size"`
+}
+
+// purgeRecord keeps one entry for each date, with the time of its latest purge.
+func (q *querySet) purgeRecord(ctx context.Context, arg purgeRecordParams) error {
+	_, err := q.db.Exec(ctx, purgeRecord, arg.Job, arg.Date, arg.Size)
+	return err
+}
+
 type Page struct {
 	ID        int64         `json:"id"`
 	RunID     int64         `json:"run_id"`
@@ -1348,6 +1470,63 @@ func (q *querySet) runInsert(ctx context.Context, arg runInsertParams) (Run, err
 	return i, err
 }
 
+const runLastCompleted = `-- name: runLastCompleted :many
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE job = $1 AND state IN ('delivering', 'finished')
+ORDER BY date DESC, scheduled_at DESC, revision DESC LIMIT 1
+`
+
+func (q *querySet) runLastCompleted(ctx context.Context, job string) ([]Run, error) {
+	rows, err := q.db.Query(ctx, runLastCompleted, job)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []Run{}
+	for rows.Next() {
+		var i Run
+		if err := rows.Scan(
+			&i.ID,
+			&i.Key,
+			&i.Kind,
+			&i.Job,
+			&i.Date,
+			&i.Account,
+			&i.WindowStart,
+			&i.WindowEnd,
+			&i.SchemaVersion,
+			&i.ScheduledAt,
+			&i.OpenedAt,
+			&i.State,
+			&i.Hold,
+			&i.Rule,
+			&i.Superseded,
+			&i.Cancelling,
+			&i.Quiet,
+			&i.Counts,
+			&i.StartedAt,
+			&i.FinalizedAt,
+			&i.FinishedAt,
+			&i.Pruned,
+			&i.Wording,
+			&i.ResumedAt,
+			&i.Revision,
+			&i.Replaced,
+			&i.RuleText,
+			&i.Foldable,
+			&i.MailAt,
+			&i.AwaitsMail,
+			&i.Cause,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const runLock = `-- name: runLock :one
 SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE id = $1 FOR NO KEY UPDATE
 `
@@ -1592,6 +1771,69 @@ func (q *querySet) runStart(ctx context.Context, id int64) (int64, error) {
 		return 0, err
 	}
 	return result.RowsAffected(), nil
+}
+
+const runsBetween = `-- name: runsBetween :many
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE job = $1 AND date BETWEEN $2::date AND $3::date
+ORDER BY date, scheduled_at, revision
+`
+
+type runsBetweenParams struct {
+	Job   string        `json:"job"`
+	First schedule.Date `json:"first"`
+	Last  schedule.Date `json:"last"`
+}
+
+func (q *querySet) runsBetween(ctx context.Context, arg runsBetweenParams) ([]Run, error) {
+	rows, err := q.db.Query(ctx, runsBetween, arg.Job, arg.First, arg.Last)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []Run{}
+	for rows.Next() {
+		var i Run
+		if err := rows.Scan(
+			&i.ID,
+			&i.Key,
+			&i.Kind,
+			&i.Job,
+			&i.Date,
+			&i.Account,
+			&i.WindowStart,
+			&i.WindowEnd,
+			&i.SchemaVersion,
+			&i.ScheduledAt,
+			&i.OpenedAt,
+			&i.State,
+			&i.Hold,
+			&i.Rule,
+			&i.Superseded,
+			&i.Cancelling,
+			&i.Quiet,
+			&i.Counts,
+			&i.StartedAt,
+			&i.FinalizedAt,
+			&i.FinishedAt,
+			&i.Pruned,
+			&i.Wording,
+			&i.ResumedAt,
+			&i.Revision,
+			&i.Replaced,
+			&i.RuleText,
+			&i.Foldable,
+			&i.MailAt,
+			&i.AwaitsMail,
+			&i.Cause,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const runsByID = `-- name: runsByID :many

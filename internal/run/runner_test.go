@@ -171,7 +171,7 @@ func TestAChangedRuleHoldsTheRunUntilItIsPlannedAnew(t *testing.T) {
 	if _, err := job.work(t.Context()); !failure.Is(err, failure.Hold) {
 		t.Fatalf("a changed rule gives %v", err)
 	}
-	job.Must(run.Reopen(t.Context(), job.Pool, job.spec, job.run))
+	job.Must(run.Reopen(t.Context(), job.Pool, job.spec, job.run, run.Signature{}))
 
 	job.spec.Rule = "first"
 	if _, err := job.work(t.Context()); !failure.Is(err, failure.Setting) {
@@ -187,7 +187,7 @@ func TestACancelKeepsWhatWasDoneAndDropsThePageUnderWay(t *testing.T) {
 	job := newLetters(t)
 	job.during = func(letter string) error {
 		if letter == "b" {
-			return run.Cancel(t.Context(), job.Pool, job.run)
+			return run.Cancel(t.Context(), job.Pool, job.run, run.Signature{})
 		}
 		return nil
 	}
@@ -200,7 +200,7 @@ func TestACancelKeepsWhatWasDoneAndDropsThePageUnderWay(t *testing.T) {
 
 func TestAPausedJobStopsBetweenPages(t *testing.T) {
 	job := newLetters(t)
-	job.during = func(string) error { return run.In(job.Pool).SetPaused(t.Context(), "letters", true) }
+	job.during = func(string) error { return run.SetPaused(t.Context(), job.Pool, "letters", true, run.Signature{}) }
 	if _, err := job.work(t.Context()); !failure.Is(err, failure.Wait) {
 		t.Fatalf("a paused job gives %v", err)
 	}

@@ -41,13 +41,6 @@ func (s Store) Job(ctx context.Context, name string) (JobState, error) {
 	return JobState(row), failure.While("reading the state of "+name, err)
 }
 
-// SetPaused stops a job between pages, or lets it go on.
-func (s Store) SetPaused(ctx context.Context, job string, paused bool) error {
-	return failure.While(
-		"pausing or resuming "+job, queries(s.db).pauseJob(ctx, pauseJobParams{Name: job, Paused: paused}),
-	)
-}
-
 // RecordError keeps the error that ended a launch of the job, for the alerts to show. A nil error clears it.
 func (s Store) RecordError(ctx context.Context, job string, cause error) error {
 	text := ""
@@ -126,6 +119,17 @@ func (s Store) AnyOpenFrom(ctx context.Context, job string, date schedule.Date) 
 func (s Store) CountOnDate(ctx context.Context, job string, date schedule.Date) (int64, error) {
 	count, err := queries(s.db).runsCountOnDate(ctx, runsCountOnDateParams{Job: job, Date: date})
 	return count, reading(err)
+}
+
+// Between returns the job's runs from one date to another, oldest first.
+func (s Store) Between(ctx context.Context, job string, first, last schedule.Date) ([]Run, error) {
+	runs, err := queries(s.db).runsBetween(ctx, runsBetweenParams{Job: job, First: first, Last: last})
+	return runs, reading(err)
+}
+
+// LastCompleted returns the job's latest run that has done all its work, or nil if it has none.
+func (s Store) LastCompleted(ctx context.Context, job string) (*Run, error) {
+	return firstOrNil(queries(s.db).runLastCompleted(ctx, job))
 }
 
 // Newest returns the last run of the job's latest occurrence, or nil if it has none.

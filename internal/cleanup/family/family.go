@@ -108,13 +108,30 @@ func Inspect(ctx context.Context, tx pgx.Tx, setting, name string) (*Table, erro
 	case problem != "":
 		return nil, failure.InSetting(setting, "%s %s", t.Name, problem)
 	}
-	rows, _ := tx.Query(ctx, keySQL, t.OID)
-	t.Key, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Column])
+	t.Key, err = KeyOf(ctx, tx, t.OID)
 	if err != nil {
 		return nil, failure.While("reading the key of "+t.Name, err)
 	}
 	return t.following(ctx, tx, func(*Table, *Reference, []*Reference) bool { return false })
 }
+
+// KeyOf returns the columns that tell a table's rows apart, if it has any.
+func KeyOf(ctx context.Context, tx pgx.Tx, table uint32) ([]Column, error) {
+	rows, _ := tx.Query(ctx, keySQL, table)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[Column])
+}
+
+// Changed returns the ids of all the tables and partitions whose rows a delete removes or updates.
+func (t *Table) Changed() []uint32 {
+	members := slices.Clone(t.Members)
+	for _, r := range t.Where(func(r *Reference) bool { return r.Changes || r.Listed }) {
+		members = append(members, r.Members...)
+	}
+	return members
+}
+
+// Unlinks reports whether a delete sets the key's columns to null or to their default.
+func (r *Reference) Unlinks() bool { return r.Changes && !r.Cascades && !r.Listed }
 
 // chooser says whether a key is listed, given the family so far and all the keys into the same parent.
 type chooser func(t *Table, r *Reference, siblings []*Reference) bool

@@ -1,12 +1,12 @@
 -- This lists what the role lacks for a job on the table $1. $2 says that the job deletes, $3 that it
 -- sums up by account, and $4 that it watches replicas. $5 has the columns that `set` assigns, and $6 is the first
--- column of its key.
+-- column of its key. $7 says that it copies whole rows.
 --
 -- Locking a row needs UPDATE on any one column, so a job that deletes is offered only that on its key, or on the first
 -- column of a table that has none. Without a key, rows are found by position, which needs SELECT on the whole table.
 WITH me AS (SELECT quote_ident(current_user) AS role, $1::oid::regclass::text AS t), missing AS (
     SELECT 1 AS n, 'SELECT' AS privilege WHERE NOT has_any_column_privilege($1::oid, 'SELECT')
-        OR $6::text = '' AND NOT has_column_privilege($1::oid, 'ctid', 'SELECT')
+        OR ($6::text = '' OR $7) AND NOT has_column_privilege($1::oid, 'ctid', 'SELECT')
     UNION ALL
     (SELECT 2, format('UPDATE (%I)', attname) FROM pg_attribute
     WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped

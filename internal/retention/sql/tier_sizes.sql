@@ -5,4 +5,4 @@ FROM (
         WHEN relname IN ('reports', 'attempts', 'recipients', 'page_results', 'unmailed', 'outbox') THEN 1
         WHEN relname IN ('sources', 'chunks', 'totals', 'unmatched') THEN 3
         ELSE 2 END AS tier
-    FROM pg_class WHERE relnamespace = 'nightjar'::regnamespace AND relkind = 'r') tables
+    FROM pg_class WHERE relnamespace = 'nightjar'::regnamespace AND relkind = 'r' AND relname <> 'copies') tables

@@ -82,6 +82,14 @@ SELECT * FROM nightjar.runs
 WHERE job = @job AND account = @account AND window_start < @window_end AND window_end > @window_start
 ORDER BY window_start, revision;
 
+-- name: runsBetween :many
+SELECT * FROM nightjar.runs WHERE job = @job AND date BETWEEN @first::date AND @last::date
+ORDER BY date, scheduled_at, revision;
+
+-- name: runLastCompleted :many
+SELECT * FROM nightjar.runs WHERE job = @job AND state IN ('delivering', 'finished')
+ORDER BY date DESC, scheduled_at DESC, revision DESC LIMIT 1;
+
 -- name: runsOnDate :many
 SELECT * FROM nightjar.runs WHERE job = @job AND date = @date ORDER BY account;
 

@@ -1,0 +1,1 @@
+SELECT DISTINCT run_id FROM nightjar.copies WHERE run_id = ANY($1::bigint[])
