@@ -78,6 +78,25 @@ func TestAKilledRestoreGoesOnWhereItWas(t *testing.T) {
 	}
 }
 
+// The role may not read the table in between, so only the server's counters can show what the cascade has taken.
+func TestACascadeTakesNoLiveRowOfATableWithHeirs(t *testing.T) {
+	w := newWorld(t)
+	w.sql(fmt.Sprintf(`CREATE TABLE users (id int PRIMARY KEY, note int, expires_at date);
+		CREATE TABLE notes (id int PRIMARY KEY REFERENCES users ON DELETE CASCADE);
+		CREATE TABLE old_users () INHERITS (users);
+		INSERT INTO users VALUES (1, NULL, '2020-01-01'), (2, 1, NULL); INSERT INTO notes VALUES (1);
+		INSERT INTO old_users VALUES (3, NULL, '2020-01-01');
+		ALTER TABLE users ADD FOREIGN KEY (note) REFERENCES notes ON DELETE CASCADE;
+		CREATE ROLE %s; GRANT USAGE ON SCHEMA nightjar TO %[1]s;
+		GRANT ALL ON ALL TABLES IN SCHEMA nightjar TO %[1]s; GRANT ALL ON users TO %[1]s`, w.name))
+	w.env["NIGHTJAR_DATABASE_URL"] += "?role=" + w.name
+	w.config(
+		"[cleanup.users]\nschedule = 'RECENTLY'\ntable = 'users'\nwhere = 'expires_at < @cutoff'\ncascades = ['notes']",
+	)
+	w.run(0, "cleanup", "users")
+	w.expect("SELECT id FROM users ORDER BY id", "1; 2")
+}
+
 func TestDefaultPrivilegesDoNotOpenTheCopies(t *testing.T) {
 	t.Parallel()
 	w := worldOn(t, sharedDB)

@@ -183,8 +183,10 @@ func (s statements) checkSQL(ctx context.Context, tx pgx.Tx, mayWrite bool) (err
 	for i, statement := range s.Before {
 		checks = append(checks, check{beforeSetting(i), s.before(statement, sel), true})
 	}
-	for _, statement := range s.childStatements(sel) {
-		checks = append(checks, check{"children", statement, true})
+	if len(s.Children) > 0 {
+		for _, statement := range s.deletion(sel) {
+			checks = append(checks, check{"children", statement, true})
+		}
 	}
 	for _, c := range checks {
 		if c.writes && !mayWrite {

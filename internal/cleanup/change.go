@@ -148,11 +148,8 @@ func (s statements) changeInSteps(ctx context.Context, tx pgx.Tx, to *destinatio
 		return err
 	}
 	return s.countingRelatives(ctx, tx, f, func() error {
-		if err := s.deleteChildren(ctx, tx, sel); err != nil {
-			return err
-		}
-		deleted, err := tx.Exec(ctx, s.change(sel.sql), sel.args...)
-		if err == nil && deleted.RowsAffected() != f.removed {
+		deleted, err := s.deleteWithChildren(ctx, tx, sel)
+		if err == nil && deleted != f.removed {
 			return errSuppressed
 		}
 		return err

@@ -31,6 +31,14 @@ func (s statements) checkUndo(ctx context.Context, tx pgx.Tx, mayWrite bool) err
 	if at := slices.IndexFunc(s.table.Key, isAssigned); at >= 0 {
 		return s.spec.Wrong("undo", "finds a row by its key, and `set` changes %s", s.table.Key[at].Name)
 	}
+	for _, r := range s.table.Where(func(r *family.Reference) bool { return r.Parent == s.table.OID }) {
+		if slices.ContainsFunc(r.ParentColumns, func(name string) bool {
+			return isAssigned(family.Column{Bare: strings.Trim(name, `"`)})
+		}) {
+			return s.spec.Wrong("undo", "cannot follow what `set` does to %s through the foreign key %s",
+				r.Child, r.Constraint)
+		}
+	}
 	switch err := s.undoScope().Check(ctx, tx, mayWrite); {
 	case postgres.Is(err, "42501"):
 		return s.spec.Wrong("undo", "must read and lock whole rows: %v; `nightjar doctor` prints the fix", err)

@@ -81,7 +81,11 @@ func (j *Job) examinePrivileges(ctx context.Context, tx pgx.Tx, t *family.Table)
 			locked = append(locked, strings.TrimPrefix(r.From, "ONLY "))
 		}
 	}
-	rows, _ = tx.Query(ctx, missingChildPrivilegesSQL, deleted, locked)
+	var read []uint32
+	if j.keepsCopies() && !t.Partitioned || j.DropPartitions { // These read each of the members by itself.
+		read = slices.DeleteFunc(slices.Clone(t.Members), func(member uint32) bool { return member == t.OID })
+	}
+	rows, _ = tx.Query(ctx, missingChildPrivilegesSQL, deleted, locked, read)
 	return pgx.AppendRows(findings, rows, pgx.RowToStructByPos[run.Finding])
 }
 
@@ -178,12 +182,16 @@ func (j *Job) examineIndexes(_ context.Context, _ pgx.Tx, t *family.Table) ([]ru
 	for _, r := range slices.DeleteFunc(slices.Clone(t.References), func(r *family.Reference) bool {
 		return r.Indexed
 	}) {
+		create := "CREATE INDEX CONCURRENTLY"
+		if len(r.Members) > 1 { // A partitioned table cannot be indexed in that way.
+			create = "CREATE INDEX"
+		}
 		findings = append(findings, run.Finding{
 			Severity: run.Warning,
 			Text: fmt.Sprintf(
 				"the foreign key %s has no index, so each deleted row scans all of %s", r.Constraint, r.Child,
 			),
-			Fix: fmt.Sprintf("CREATE INDEX CONCURRENTLY ON %s (%s);", r.Child, strings.Join(r.Columns, ", ")),
+			Fix: fmt.Sprintf("%s ON %s (%s);", create, r.Child, strings.Join(r.Columns, ", ")),
 		})
 	}
 	return findings, nil

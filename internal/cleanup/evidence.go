@@ -229,6 +229,9 @@ func ruleLines(runs []run.Run) (lines []ruleLine) {
 	return lines
 }
 
+// purgeLeeway is how long copies may outlast their time before that is a gap. Pruning comes round each minute.
+const purgeLeeway = 10 * time.Minute
+
 func (a *audit) copiesLines(stock []undo.Stock, journal []run.Entry) (lines []copiesLine) {
 	for _, day := range a.days {
 		line := copiesLine{Date: day.Date}
@@ -236,10 +239,17 @@ func (a *audit) copiesLines(stock []undo.Stock, journal []run.Entry) (lines []co
 			line.Kept = stock[at].Rows
 			line.KeptUntil = new(stock[at].Until.UTC())
 		}
+		if line.Kept > 0 && a.now.Sub(*line.KeptUntil) > purgeLeeway {
+			a.gaps = append(
+				a.gaps, evidence.Gap{Date: day.Date, Why: "its undo copies are past their time", Command: "clock"},
+			)
+		}
 		for _, e := range journal {
-			if e.Date == day.Date && e.Action == run.ActionPurge {
-				line.Purged = e.Rows
-				line.PurgedAt = &e.At
+			if e.Date == day.Date && e.Action.Purges() {
+				line.Purged += e.Rows
+				if line.PurgedAt == nil || e.At.After(*line.PurgedAt) {
+					line.PurgedAt = &e.At
+				}
 			}
 		}
 		if line.Kept+line.Purged > 0 {

@@ -50,6 +50,40 @@ func TestChildrenThatCannotBeFollowedAreRefused(t *testing.T) {
 	}
 }
 
+func TestARowGoesWithAChildThatItRefersToOrThatUpdatesIt(t *testing.T) {
+	for name, script := range map[string]string{
+		"an avatar": "ALTER TABLE t ADD PRIMARY KEY (id), ADD avatar int REFERENCES blobs; UPDATE t SET avatar = 10",
+		"a counter, and no key": `CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS
+				'BEGIN UPDATE t SET blobs = blobs - 1 WHERE id = old.owner; RETURN old; END';
+			CREATE TRIGGER touch BEFORE DELETE ON blobs FOR EACH ROW EXECUTE FUNCTION touch()`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := onTable(t, `CREATE TABLE t (id int UNIQUE, blobs int, expires_at timestamptz);
+				CREATE TABLE blobs (id int PRIMARY KEY, owner int REFERENCES t (id));
+				INSERT INTO t VALUES (1, 1, OLD); INSERT INTO blobs VALUES (10, 1);`+script, `children = ["blobs"]`)
+			f.Must(f.launch(now, nil))
+			f.expectCounts("removed table:public.blobs remaining", "1 1 0")
+		})
+	}
+}
+
+func TestAnEntryListsNoOtherPartitionsKey(t *testing.T) {
+	for name, c := range map[string][2]string{
+		"one partition":  {"NO ACTION", `children = ["c1"]`},
+		"another action": {"SET NULL", `children = ["c"]` + "\n" + `cascades = ["c"]`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := onTable(t, `CREATE TABLE t (id int PRIMARY KEY, expires_at timestamptz);
+				CREATE TABLE c (n int, owner int) PARTITION BY LIST (n);
+				CREATE TABLE c1 PARTITION OF c (owner REFERENCES t) FOR VALUES IN (1);
+				CREATE TABLE c2 PARTITION OF c (owner REFERENCES t ON DELETE `+c[0]+`) FOR VALUES IN (2);
+				INSERT INTO t VALUES (1, OLD), (2, OLD); INSERT INTO c VALUES (1, 1), (2, 2)`, c[1])
+			f.Must(f.launch(now, nil))
+			f.Expect("SELECT n FROM c", "2")
+		})
+	}
+}
+
 func TestARenewedParentKeepsItsChildren(t *testing.T) {
 	f := onTable(t, users, `children = ["documents(owner_id)", "versions"]`)
 	f.Must(f.launch(now, f.once("UPDATE t SET expires_at = FRESH WHERE id = 1")))

@@ -44,6 +44,10 @@ func (s statements) checkDrops(ctx context.Context, tx pgx.Tx, mayWrite bool) er
 		return s.spec.Wrong(setting, "`where` reads other rows or calls a function of yours, so no partition's bounds "+
 			"can show that it has expired")
 	}
+	if _, err := tx.Prepare(ctx, "", s.fromPartition(s.owner()+", "+s.where(), s.table.Name)); err != nil {
+		return s.spec.Wrong(setting, "reads each partition under the table's bare name, so name no schema before the "+
+			"columns in `where`, `account` and `label`")
+	}
 	if err := s.checkDropObstacles(ctx, tx); err != nil || !mayWrite {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -50,25 +51,44 @@ func (s statements) tiedTo(sel selection, r *family.Reference) string {
 		r.From, strings.Join(r.Columns, ", "), keyAliases("", r), parents)
 }
 
-// childStatements returns what removes the listed children of some locked rows, from the bottom up. The rows in between
-// are locked first, or one that the application moved to another parent would survive without its own children.
-func (s statements) childStatements(sel selection) (all []string) {
+// deletion returns the statements that remove some locked rows and their listed children, from the bottom up. The rows
+// in between are locked first, or one that the application moved to another parent would survive without its children.
+func (s statements) deletion(sel selection) (all []string) {
 	for _, r := range s.table.AboveListed() {
 		all = append(all, "SELECT count(*) FROM (SELECT "+s.tiedTo(sel, r)+" FOR UPDATE) locked")
 	}
-	for _, r := range s.table.BottomUp() {
-		all = append(all, "DELETE "+s.tiedTo(sel, r))
-	}
-	return all
-}
-
-func (s statements) deleteChildren(ctx context.Context, tx pgx.Tx, sel selection) error {
-	for _, statement := range s.childStatements(sel) {
-		if _, err := tx.Exec(ctx, statement, sel.args...); err != nil {
-			return err
+	var together []string
+	for i, r := range s.table.BottomUp() {
+		if s.goesWithItsChildren() {
+			together = append(together, fmt.Sprintf("nightjar_child%d AS (DELETE %s)", i, s.tiedTo(sel, r)))
+		} else {
+			all = append(all, "DELETE "+s.tiedTo(sel, r))
 		}
 	}
-	return nil
+	if len(together) == 0 {
+		return append(all, s.change(sel.sql))
+	}
+	return append(all, "WITH "+strings.Join(together, ", ")+" "+s.change(sel.sql))
+}
+
+// goesWithItsChildren reports whether a row and its children must go in one statement. It may refer to one of them, as
+// a user does to an avatar. Or it has no key, and could not be found again once a child's trigger had updated it.
+func (s statements) goesWithItsChildren() bool {
+	return len(s.table.Key) == 0 || s.table.Has(func(r *family.Reference) bool {
+		return r.Own && r.Parent != s.table.OID
+	})
+}
+
+// deleteWithChildren returns how many of the job's own rows have gone.
+func (s statements) deleteWithChildren(ctx context.Context, tx pgx.Tx, sel selection) (deleted int64, err error) {
+	for _, statement := range s.deletion(sel) {
+		tag, err := tx.Exec(ctx, statement, sel.args...)
+		if err != nil {
+			return 0, err
+		}
+		deleted = tag.RowsAffected()
+	}
+	return deleted, nil
 }
 
 //go:embed sql/deleted_so_far.sql
@@ -81,18 +101,18 @@ func (s statements) countingRelatives(ctx context.Context, tx pgx.Tx, f *fate, r
 	if len(keys) == 0 {
 		return remove()
 	}
-	before, err := deletedSoFar(ctx, tx, keys)
+	before, err := s.deletedSoFar(ctx, tx, keys)
 	if err != nil {
 		return err
 	}
 	if err := remove(); err != nil {
 		return err
 	}
-	after, err := deletedSoFar(ctx, tx, keys)
+	after, err := s.deletedSoFar(ctx, tx, keys)
 	f.relatives = run.Counts{}
 	for _, r := range keys {
 		var deleted int64
-		for _, member := range r.Members {
+		for _, member := range s.membersOf(r) {
 			deleted += after[member] - before[member]
 		}
 		if r.Own && deleted > f.removed {
@@ -104,11 +124,19 @@ func (s statements) countingRelatives(ctx context.Context, tx pgx.Tx, f *fate, r
 	return err
 }
 
+// membersOf returns the tables whose rows count as those of a key's child. The job's own has its inheritance children.
+func (s statements) membersOf(r *family.Reference) []uint32 {
+	if !r.Own {
+		return r.Members
+	}
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Members, s.table.Members))))
+}
+
 // deletedSoFar reads this connection's own counters, which see cascades too. They may still hold earlier transactions.
-func deletedSoFar(ctx context.Context, tx pgx.Tx, keys []*family.Reference) (map[uint32]int64, error) {
+func (s statements) deletedSoFar(ctx context.Context, tx pgx.Tx, keys []*family.Reference) (map[uint32]int64, error) {
 	var members []uint32
 	for _, r := range keys {
-		members = append(members, r.Members...)
+		members = append(members, s.membersOf(r)...)
 	}
 	deleted := map[uint32]int64{}
 	var member uint32

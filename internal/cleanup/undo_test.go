@@ -163,6 +163,7 @@ func TestChangesToTheTableAreMappedOrRefused(t *testing.T) {
 		"ALTER id TYPE bigint, ALTER b TYPE text":           `t(1,"x,""y""",2,short,`,
 		"ALTER b TYPE varchar(2)":                           "value too long",
 		"RENAME a TO c":                                     `"a" seems to have been renamed to "c"`,
+		"DROP a, ADD a text":                                "has been replaced",
 		"RENAME TO u":                                       "no such table",
 		"ADD c int NOT NULL":                                "give it a default",
 		"ALTER expires_at TYPE timestamp without time zone": "has changed from timestamp with time zone",
@@ -220,10 +221,58 @@ func TestARowThatATriggerWouldDeleteHoldsTheRun(t *testing.T) {
 	}
 }
 
+func TestOtherWaysOfLosingARowHoldTheRunToo(t *testing.T) {
+	for body, settings := range map[string]string{
+		"TRUNCATE owners": "",
+		"DELETE FROM t WHERE n = 0; INSERT INTO t VALUES (-1)": `set = "expires_at = NULL"`,
+	} {
+		t.Run(body, func(t *testing.T) {
+			f := onTable(t, keyless+`ALTER TABLE t ADD PRIMARY KEY (n); INSERT INTO t VALUES (0);
+				CREATE FUNCTION tidy() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN `+body+`; RETURN NULL; END';
+				CREATE TRIGGER tidy AFTER DELETE OR UPDATE ON t WHEN (pg_trigger_depth() = 0) EXECUTE FUNCTION tidy()`,
+				withUndo+settings)
+			before := f.contents()
+			if err := f.launch(now, nil); !failure.Is(err, failure.Hold) {
+				t.Fatalf("the launch gives %v", err)
+			}
+			f.expectContents(before)
+		})
+	}
+}
+
+func TestARestoreLetsNoTriggerDeleteANewerRow(t *testing.T) {
+	f := onTable(t, documents, documentsJob)
+	f.Must(f.launch(now, nil))
+	f.Exec(`CREATE FUNCTION only_one() RETURNS trigger LANGUAGE plpgsql AS
+			'BEGIN DELETE FROM versions WHERE document = 5 AND new.id = 1; RETURN new; END';
+		CREATE TRIGGER only_one BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION only_one()`)
+	f.expectNotes(f.restore().LeftOut, "1|would have deleted rows of versions")
+	f.Expect("SELECT count(*) FROM versions WHERE document = 5", "2")
+}
+
+func TestAReferenceWaitsForItsRowToReturn(t *testing.T) {
+	f := onTable(t, `CREATE TABLE t (id int PRIMARY KEY, account int, expires_at timestamptz);
+		CREATE TABLE c (id int PRIMARY KEY, owner int REFERENCES t ON DELETE CASCADE, secret text,
+			seen int REFERENCES t ON DELETE SET NULL);
+		INSERT INTO t VALUES (1, 1, OLD), (2, 2, OLD); INSERT INTO c VALUES (1, 2, 'of the second', 1)`,
+		withUndo+"cascades = ['c']\nbatch_size = 1\nworkers = 1")
+	before := f.contents()
+	f.Must(f.launch(now, nil))
+	f.Expect("SELECT accounts FROM nightjar.copies WHERE (old_rows || new_rows)::text LIKE '%second%'", "{2}")
+	f.expectNotes(f.restore("1").Differing, "1|is not there")
+	f.restore()
+	f.expectContents(before)
+}
+
 func TestAnUpdateThatCannotBeFoundAgainIsRefused(t *testing.T) {
 	for words, c := range map[string][2]string{
 		"public.t has none": {keyless, `set = "expires_at = NULL"`},
 		"`set` changes n":   {keyless + "ALTER TABLE t ADD PRIMARY KEY (n)", `set = "n = -n, expires_at = NULL"`},
+		"what `set` does to c": {
+			keyless + `ALTER TABLE t ADD PRIMARY KEY (n), ADD email text UNIQUE;
+				CREATE TABLE c (email text REFERENCES t (email) ON UPDATE SET NULL)`,
+			`set = "email = NULL, expires_at = NULL"`,
+		},
 		"pins has none": {
 			documents + "ALTER TABLE pins DROP id", strings.TrimPrefix(documentsJob, withUndo),
 		},

@@ -103,14 +103,18 @@ func (c *runsRestore) nothingToRestore(ctx context.Context, a *app.App, runs []r
 	switch {
 	case err != nil:
 		return err
-	case wasRestored:
+	case slices.ContainsFunc(journal, func(e run.Entry) bool { return e.Action.Purges() }):
+		return failure.NotFound.Errorf("%s has no such copies left: any that were not restored have been purged", what)
+	case wasRestored && c.Account == nil:
 		return show(c.Format, restoration{DryRun: c.DryRun}, func(s *screen) { s.line("Nothing is left to restore.") })
 	case !slices.ContainsFunc(runs, func(r run.Run) bool { return r.RuleText["undo"] != "" }):
 		return failure.NotFound.Errorf("%s has no copies, because it ran without `undo`", what)
 	case c.Account != nil:
-		return failure.NotFound.Errorf("%s has no copies of that account: it lost no row, or they were purged", what)
+		return failure.NotFound.Errorf(
+			"%s has no copies of that account: it lost no row, or was restored, or the job has no `account`", what,
+		)
 	}
-	return failure.NotFound.Errorf("%s has no copies: it removed nothing, or they were purged", what)
+	return failure.NotFound.Errorf("%s has no copies, because it removed nothing", what)
 }
 
 func (r restoration) print(s *screen) {
@@ -120,6 +124,11 @@ func (r restoration) print(s *screen) {
 	s.row("TABLE", "PUT BACK", "CHANGED BACK", "TRIGGERS THAT RUN")
 	for _, t := range r.Tables {
 		s.row(t.Table, t.Inserted, t.Updated, cmp.Or(strings.Join(t.Triggers, ", "), "none"))
+	}
+	for _, t := range r.Tables {
+		if len(t.Dropped) > 0 {
+			s.line("%s no longer has the columns %q, so their values do not return.", t.Table, t.Dropped)
+		}
 	}
 	printNotes(s, "Left out, each with all that went with it", r.LeftOut)
 	printNotes(s, "Not as they were", r.Differing)
@@ -162,8 +171,10 @@ func (c *runsForget) Run(ctx context.Context, a *app.App) error {
 		return err
 	}
 	rows, err := undo.Forget(ctx, a.Pool, c.Job, c.Account, c.signature())
-	if err == nil {
-		fmt.Printf("Purged the copies of %s. %s has none of that account left.\n", report.Count(rows, "row"), c.Job)
+	if err == nil && rows == 0 {
+		fmt.Printf("%s has no copies under that account. It must be spelled just as `account` gives it.\n", c.Job)
+	} else if rows > 0 {
+		fmt.Printf("Purged the copies of %s.\n", report.Count(rows, "row"))
 	}
 	return err
 }

@@ -28,6 +28,9 @@ const (
 	ActionPurge          Action = "purge"
 )
 
+// Purges reports whether undo copies went for good.
+func (a Action) Purges() bool { return a == ActionForget || a == ActionPurge }
+
 // Entry is a line of a job's journal of decisions. It is kept for good, so it names no account.
 type Entry struct {
 	At time.Time `json:"at"`

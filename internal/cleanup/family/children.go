@@ -15,9 +15,10 @@ import (
 
 // entry is one item of `children`: a table, and the columns of one of its keys if it has several.
 type entry struct {
-	text    string
-	table   uint32
-	columns []string
+	text string
+	// table is the top of the partition tree, and partition is set if the entry names something below it.
+	table, partition uint32
+	columns          []string
 }
 
 var (
@@ -38,16 +39,32 @@ func readEntry(ctx context.Context, tx pgx.Tx, text string) (e entry, err error)
 			}
 		}
 	}
-	e.table, err = RootOf(ctx, tx, strings.TrimSpace(table))
+	table = strings.TrimSpace(table)
+	e.table, err = RootOf(ctx, tx, table)
+	if err != nil {
+		return e, err
+	}
+	err = tx.QueryRow(ctx, "SELECT coalesce(nullif($1::text::regclass::oid, $2), 0)", table, e.table).Scan(&e.partition)
 	return e, err
 }
 
 // names reports whether the entry stands for a key. A table's key to itself must be spelled out, and is then a cycle.
 func (e entry) names(r *Reference) bool {
+	if e.partition != 0 && e.partition != r.On {
+		return false
+	}
 	if e.columns == nil {
 		return r.ChildOID == e.table && r.Parent != r.ChildOID
 	}
 	return r.ChildOID == e.table && slices.Equal(e.columns, r.BareColumns)
+}
+
+// lists is names, but for where partitions have the same key with different actions. Then the entry is meant for those
+// that would keep the parent.
+func (e entry) lists(r *Reference, siblings []*Reference) bool {
+	return e.names(r) && !(r.Changes && slices.ContainsFunc(siblings, func(other *Reference) bool {
+		return e.names(other) && !other.Changes && spell(other) == spell(r)
+	}))
 }
 
 // WithChildren returns the table with the named keys listed. Its errors name the setting.
@@ -63,8 +80,8 @@ func (t *Table) WithChildren(ctx context.Context, tx pgx.Tx, setting string, chi
 		}
 		entries = append(entries, e)
 	}
-	with, err := t.following(ctx, tx, func(_ *Table, r *Reference, _ []*Reference) bool {
-		return slices.ContainsFunc(entries, func(e entry) bool { return e.names(r) })
+	with, err := t.following(ctx, tx, func(_ *Table, r *Reference, siblings []*Reference) bool {
+		return slices.ContainsFunc(entries, func(e entry) bool { return e.lists(r, siblings) })
 	})
 	if err != nil {
 		return nil, err

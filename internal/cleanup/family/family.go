@@ -61,6 +61,8 @@ type Column struct {
 // Reference is a foreign key into the job's table, or into a table that loses rows with it.
 type Reference struct {
 	Constraint string
+	// On is the table or the single partition that has the key.
+	On uint32
 	// A partition counts as the top of its tree here. Child is its shortest name, and Qualified has the schema.
 	ChildOID         uint32
 	Child, Qualified string

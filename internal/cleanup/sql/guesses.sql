@@ -2,6 +2,7 @@
 WITH columns AS (
     SELECT attrelid, attnum, quote_ident(attname) AS name, lower(attname) AS word, y.typcategory AS category
     FROM pg_attribute JOIN pg_type y ON y.oid = atttypid WHERE attnum > 0 AND NOT attisdropped
+        AND y.typname NOT IN ('time', 'timetz')
 ), own AS (SELECT * FROM columns WHERE attrelid = $1), owner AS (
     SELECT c.name, format('SELECT %s AS account, %s AS email FROM %s', id.name, email.name,
         f.confrelid::regclass) AS recipients

@@ -26,57 +26,6 @@ var (
 	tableNameSQL string
 )
 
-// Scope is what a job does to its table.
-type Scope struct {
-	Table *family.Table
-	// Sets says that the job updates its rows, and does not delete them.
-	Sets        bool
-	HasAccounts bool
-}
-
-// IsPlain reports whether the job deletes rows of one form and touches no others, so that the delete itself can return
-// their copies.
-func (s Scope) IsPlain() bool {
-	return !s.Sets && !s.hasHeirs() && len(s.followed()) == 0
-}
-
-// hasHeirs reports whether the table has inheritance children, whose rows may have further columns.
-func (s Scope) hasHeirs() bool { return !s.Table.Partitioned && len(s.Table.Members) > 1 }
-
-// followed returns the keys by which the job's change reaches other rows.
-func (s Scope) followed() []*family.Reference {
-	return s.Table.Where(func(r *family.Reference) bool { return !s.Sets && (r.Takes() || r.Unlinks()) })
-}
-
-// Check refuses a job whose changes could not be copied or taken back. Unless mayLock is set, it asks for no privilege
-// beyond reading.
-func (s Scope) Check(ctx context.Context, tx pgx.Tx, mayLock bool) error {
-	if s.Sets && len(s.Table.Key) == 0 {
-		return fmt.Errorf("takes an update back by the row's key, and %s has none", s.Table.Name)
-	}
-	if _, err := tx.Exec(ctx, "EXPLAIN SELECT ctid, * FROM "+s.Table.Name); err != nil {
-		return err
-	}
-	for _, r := range s.followed() {
-		key, err := family.KeyOf(ctx, tx, r.ChildOID)
-		if err != nil {
-			return err
-		}
-		if r.Unlinks() && len(key) == 0 {
-			return fmt.Errorf("takes the change that the foreign key %s makes back by the row's key, and %s has none",
-				r.Constraint, r.Child)
-		}
-		read := "EXPLAIN SELECT ctid, * FROM " + r.From
-		if mayLock {
-			read += " FOR UPDATE"
-		}
-		if _, err := tx.Exec(ctx, read); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // Capture makes one page's copies, within its transaction.
 type Capture struct {
 	Scope
@@ -207,84 +156,6 @@ func (c *Capture) partFor(t target, how change, link *family.Reference) *part {
 	return c.parts[at]
 }
 
-// follow goes down the keys, one generation at a time, until it meets no further row. A row that two families share
-// belongs to the first that reaches it.
-func (c *Capture) follow(ctx context.Context, tx pgx.Tx, heads []member) error {
-	type generation struct {
-		target
-		rows []member
-	}
-	for queue := []generation{{c.own(), heads}}; len(queue) > 0; queue = queue[1:] {
-		parents := queue[0]
-		for _, r := range c.followed() {
-			if r.Parent != parents.oid {
-				continue
-			}
-			found, err := lockReferrers(ctx, tx, r, parents.name, parents.rows)
-			if err != nil {
-				return err
-			}
-			child := target{r.ChildOID, r.ChildOID, r.Qualified}
-			if r.Unlinks() {
-				p := c.partFor(child, unlinked, r)
-				p.rows = append(p.rows, found...)
-			} else if found = c.take(found); len(found) > 0 {
-				p := c.partFor(child, deleted, nil)
-				p.rows = append(p.rows, found...)
-				queue = append(queue, generation{child, found})
-			}
-		}
-	}
-	return nil
-}
-
-// take returns those of the rows that no family has yet.
-func (c *Capture) take(rows []member) (fresh []member) {
-	for _, m := range rows {
-		if !c.taken[m.position] {
-			c.taken[m.position] = true
-			fresh = append(fresh, m)
-		}
-	}
-	return fresh
-}
-
-// given returns the FROM list and the parameters that stand for some rows of a table.
-func given(table string, rows []member) (from string, args []any) {
-	members := make([]uint32, len(rows))
-	places := make(pgtype.FlatArray[pgtype.TID], len(rows))
-	families := make([]int32, len(rows))
-	accounts := make([]string, len(rows))
-	for i, m := range rows {
-		members[i] = m.table
-		places[i] = m.place
-		families[i] = int32(m.family)
-		accounts[i] = m.account
-	}
-	return rowsAt(table, "$1", "$2", "$3::integer[]", "$4::text[]"), []any{members, places, families, accounts}
-}
-
-func lockReferrers(
-	ctx context.Context, tx pgx.Tx, r *family.Reference, parent string, parents []member,
-) (referrers []member, err error) {
-	if r.OnlyInto != nil {
-		parents = slices.DeleteFunc(slices.Clone(parents), func(m member) bool {
-			return !slices.Contains(r.OnlyInto, m.table)
-		})
-	}
-	from, args := given(parent, parents)
-	query := fmt.Sprintf(`SELECT child.tableoid, child.ctid, given.family, given.account
-		FROM %s JOIN %s child ON (child.%s) = (t.%s) FOR UPDATE OF child`,
-		from, r.From, strings.Join(r.Columns, ", child."), strings.Join(r.ParentColumns, ", t."))
-	var m member
-	found, _ := tx.Query(ctx, query, args...)
-	_, err = pgx.ForEachRow(found, []any{&m.table, &m.place, &m.family, &m.account}, func() error {
-		referrers = append(referrers, m)
-		return nil
-	})
-	return referrers, err
-}
-
 func (c *Capture) store(ctx context.Context, tx pgx.Tx, p *part) error {
 	if p.change == unlinked { // A row that goes has a whole copy.
 		p.rows = slices.DeleteFunc(p.rows, func(m member) bool { return c.taken[m.position] })
@@ -313,7 +184,13 @@ func (c *Capture) End(ctx context.Context, tx pgx.Tx, changed int64) error {
 			}
 		}
 	}
-	return c.watch.check(ctx, tx)
+	table, err := c.watch.uncopied(ctx, tx)
+	if table != "" {
+		return failure.Hold.Errorf("the page was rolled back, because it would have deleted rows of %s of which "+
+			"`undo` has no copy, as a trigger or a rule does; turn that into a cascade or list it in `children`, "+
+			"or do without `undo`", table)
+	}
+	return err
 }
 
 func storeNewRows(ctx context.Context, tx pgx.Tx, p *part) error {
@@ -324,7 +201,16 @@ func storeNewRows(ctx context.Context, tx pgx.Tx, p *part) error {
 	if len(key) == 0 {
 		return failure.Hold.Errorf("%s has lost its key, by which `undo` takes an update back", p.name)
 	}
-	_, err = tx.Exec(ctx, fmt.Sprintf(copyNewRowsSQL, p.name, fields("t.", key), fields("(e.old).", key)), p.id)
+	var kept []string
+	now := "t.*"
+	old := "(e.old).*"
+	if p.link != nil { // The rest of such a row stays where it is, and may be another account's.
+		kept = union(key, p.link.BareColumns)
+		now = fields("t.", kept)
+		old = fields("(e.old).", kept)
+	}
+	statement := fmt.Sprintf(copyNewRowsSQL, p.name, fields("t.", key), fields("(e.old).", key), now, old)
+	_, err = tx.Exec(ctx, statement, p.id, kept)
 	return err
 }
 

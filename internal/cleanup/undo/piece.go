@@ -138,5 +138,17 @@ func (p *piece) differing(some []entry, at placement) (string, []any) {
 		fields("t.", p.written), rowsAt(p.name, "$1", "$2"), fields("(e.old).", p.written))), args
 }
 
+// absent returns the numbers of the rows that are not in their table. Only an unlinked row is asked after.
+func (p *piece) absent(ctx context.Context, tx pgx.Tx) (map[int64]bool, error) {
+	absent := map[int64]bool{}
+	if p.Change != unlinked || len(p.entries) == 0 {
+		return absent, nil
+	}
+	from, args := p.source(p.entries, nil)
+	query := p.keys(from, fmt.Sprintf("NOT EXISTS (SELECT FROM %s t WHERE (%s) = (%s))",
+		p.only, fields("t.", p.key), fields("(e.old).", p.key)))
+	return absent, eachKey(ctx, tx, query, args, func(i int, _ string) { absent[p.entries[i].n] = true })
+}
+
 // placement is where an insert has put its rows, as the text of two arrays.
 type placement struct{ members, places string }

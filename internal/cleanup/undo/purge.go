@@ -20,6 +20,8 @@ var (
 	purgeSQL string
 	//go:embed sql/parts_of_account.sql
 	partsOfAccountSQL string
+	//go:embed sql/unowned.sql
+	unownedSQL string
 	//go:embed sql/stock.sql
 	stockSQL string
 	//go:embed sql/runs_with_copies.sql
@@ -79,7 +81,16 @@ func Forget(ctx context.Context, pool *postgres.Pool, job, account string, by ru
 		}
 		return nil
 	})
-	return total, err
+	if err != nil {
+		return 0, err
+	}
+	var until *time.Time
+	if err := pool.QueryRow(ctx, unownedSQL, job).Scan(&until); err != nil || until == nil {
+		return total, err
+	}
+	return total, failure.Hold.Errorf("%s has copies that were made without `account`, "+
+		"so nothing says whose they are; "+
+		"they stay until %s", job, until.UTC().Format(time.RFC3339))
 }
 
 // Stock is the copies that one job has from one date.

@@ -18,6 +18,8 @@ type TableResult struct {
 	Updated  int64  `json:"updated"`
 	// Triggers are those that the restore runs.
 	Triggers []string `json:"triggers"`
+	// Dropped names the columns that the copies have and the table no longer does.
+	Dropped []string `json:"dropped_columns,omitempty"`
 }
 
 // Note is about one row. Its key is empty if its table has none.
@@ -58,9 +60,9 @@ func (r *Result) count(m *mapping, rows int64) {
 	switch {
 	case rows == 0:
 	case m.Change == deleted:
-		r.addTable(TableResult{Table: m.Table, Inserted: rows, Triggers: m.triggers})
+		r.addTable(TableResult{Table: m.Table, Inserted: rows, Triggers: m.triggers, Dropped: m.dropped()})
 	default:
-		r.addTable(TableResult{Table: m.Table, Updated: rows, Triggers: m.triggers})
+		r.addTable(TableResult{Table: m.Table, Updated: rows, Triggers: m.triggers, Dropped: m.dropped()})
 	}
 }
 
@@ -73,11 +75,14 @@ func (r *Result) addTable(more TableResult) {
 	t := &r.Tables[at]
 	t.Inserted += more.Inserted
 	t.Updated += more.Updated
-	for _, name := range more.Triggers {
-		if !slices.Contains(t.Triggers, name) {
-			t.Triggers = append(slices.Clip(t.Triggers), name)
-		}
-	}
+	t.Triggers = union(t.Triggers, more.Triggers)
+	t.Dropped = union(t.Dropped, more.Dropped)
+}
+
+func union(a, b []string) []string {
+	all := append(slices.Clone(a), b...)
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 func (r *Result) add(more Result) {

@@ -56,13 +56,16 @@ func (s shape) fit(ctx context.Context, tx pgx.Tx) (*mapping, error) {
 	}
 	var partitioned bool
 	var rules []string
-	described := tx.QueryRow(ctx, liveTableSQL, s.Table, event)
-	err := described.Scan(&m.oid, &m.name, &partitioned, &m.members, &m.triggers, &rules, &m.refersToItself)
+	var grant string
+	described := tx.QueryRow(ctx, liveTableSQL, s.Table, event, s.Link)
+	err := described.Scan(&m.oid, &m.name, &partitioned, &m.members, &m.triggers, &rules, &m.refersToItself, &grant)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return nil, m.unfit("there is no such table now; if it was renamed, give it that name again for the restore")
 	case err != nil:
 		return nil, err
+	case grant != "":
+		return nil, m.unfit("this role may not write them; the fix is %s", grant)
 	case len(rules) > 0 && s.Change == deleted:
 		return nil, m.unfit("its rule %q would rewrite the insert; disable it for the restore", rules[0])
 	}
@@ -102,6 +105,9 @@ func (m *mapping) matchColumns() error {
 		case !wasThere && now.Required && m.Change == deleted && len(m.triggers) == 0:
 			return m.unfit("its new column %q is NOT NULL; give it a default for the restore", now.Name)
 		case !wasThere, now.Generated:
+		case m.oid == m.TableID && old.Number != now.Number && old.Type == now.Type:
+			return m.unfit("its column %q has been replaced by another of that name; to restore without the old "+
+				"values, give the new one another name meanwhile", now.Name)
 		case !meansTheSame(old, now):
 			return m.unfit("its column %q has changed from %s to %s, and the old values may mean something else now",
 				now.Name, old.Type, now.Type)
@@ -116,6 +122,15 @@ func (m *mapping) matchColumns() error {
 		return m.unfit("it no longer has the key by which they are found")
 	}
 	return nil
+}
+
+func (m *mapping) dropped() (names []string) {
+	for _, old := range m.Columns {
+		if _, isThere := find(m.live, old.Name); !isThere && !old.Generated {
+			names = append(names, old.Name)
+		}
+	}
+	return names
 }
 
 // formerName returns the other name that a column had in the copies, if it had one. A table that has been made anew,

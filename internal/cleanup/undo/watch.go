@@ -5,8 +5,6 @@ import (
 	_ "embed"
 
 	"github.com/jackc/pgx/v5"
-
-	"github.com/nightjar-run/nightjar/internal/failure"
 )
 
 //go:embed sql/counters.sql
@@ -16,6 +14,7 @@ var countersSQL string
 type counter struct {
 	name              string
 	deleted, inserted int64
+	seized            bool
 }
 
 // watch finds out whether a page has deleted just what it has copied. It goes by the connection's own counters, which
@@ -37,25 +36,24 @@ func readCounters(ctx context.Context, tx pgx.Tx) (map[uint32]counter, error) {
 	var table uint32
 	var c counter
 	found, _ := tx.Query(ctx, countersSQL)
-	_, err := pgx.ForEachRow(found, []any{&table, &c.name, &c.deleted, &c.inserted}, func() error {
+	_, err := pgx.ForEachRow(found, []any{&table, &c.name, &c.deleted, &c.inserted, &c.seized}, func() error {
 		counters[table] = c
 		return nil
 	})
 	return counters, err
 }
 
-func (w watch) check(ctx context.Context, tx pgx.Tx) error {
+// uncopied names a table that has lost rows without a copy, if there is one.
+func (w watch) uncopied(ctx context.Context, tx pgx.Tx) (string, error) {
 	now, err := readCounters(ctx, tx)
 	for table, c := range now {
 		gone := c.deleted - w.start[table].deleted
-		if w.updated[table] { // A row that moves to another partition counts as deleted and as inserted.
-			gone = max(w.copied[table], gone-(c.inserted-w.start[table].inserted))
+		if w.updated[table] {
+			gone -= c.inserted - w.start[table].inserted
 		}
-		if gone > w.copied[table] {
-			return failure.Hold.Errorf("the page was rolled back, because it would have deleted rows of %s of which "+
-				"`undo` has no copy, as a trigger or a rule does; turn that into a cascade or list it in `children`, "+
-				"or do without `undo`", c.name)
+		if gone > w.copied[table] || c.seized {
+			return c.name, err
 		}
 	}
-	return err
+	return "", err
 }

@@ -1,5 +1,5 @@
 -- This lists the foreign keys into a table, whose members are $1, leaving out the copies that partitions inherit.
-SELECT c.conname::text, child.oid, child.oid::regclass::text,
+SELECT c.conname::text, c.conrelid, child.oid, child.oid::regclass::text,
     (SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = child.oid),
     (SELECT CASE relkind WHEN 'p' THEN '' ELSE 'ONLY ' END || oid::regclass FROM pg_class WHERE oid = c.conrelid),
     ARRAY(SELECT child.oid UNION SELECT relid::oid FROM pg_partition_tree(child.oid) ORDER BY 1),
