@@ -169,7 +169,7 @@ func (j *Job) ruleText() run.RuleText {
 		text["children"] = tomlList(j.Children)
 	}
 	if j.keepsCopies() {
-		text["undo"] = j.Undo.Duration.String()
+		text["undo"] = j.Undo.Exact()
 	}
 	return text
 }

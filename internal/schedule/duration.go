@@ -31,6 +31,14 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// Exact writes d as a config could.
+func (d Duration) Exact() string {
+	if d.Duration%Day == 0 {
+		return fmt.Sprintf("%dd", d.Duration/Day)
+	}
+	return d.String()
+}
+
 // Brief writes d for people, to the precision that matters at its size.
 func Brief(d time.Duration) string {
 	switch {
