@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/postgres/pgtest"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
@@ -132,6 +133,9 @@ func TestRandomSchemasUnderRandomDisturbances(t *testing.T) {
 			})
 			close(pages)
 			disturber.Wait()
+			if failure.Is(err, failure.Wait) { // The run has stood aside for a migration, and the next launch goes on.
+				err = f.launch(now, nil)
+			}
 			f.Must(err)
 			f.expectTruth(schema)
 
