@@ -87,6 +87,11 @@ func (b *Bound) check(ctx context.Context) error {
 //go:embed sql/reads_only_its_row.sql
 var readsOnlyItsRowSQL string
 
+func (j *Job) ruleReadsOnlyItsRow(ctx context.Context, tx pgx.Tx) (only bool, err error) {
+	err = tx.QueryRow(ctx, readsOnlyItsRowSQL, j.Where.Tokens()).Scan(&only)
+	return only, err
+}
+
 // describe reads the catalog.
 func (b *Bound) describe(ctx context.Context, tx pgx.Tx, cutoff time.Time) (s statements, err error) {
 	s = statements{Bound: b, cutoff: cutoff}
@@ -98,7 +103,8 @@ func (b *Bound) describe(ctx context.Context, tx pgx.Tx, cutoff time.Time) (s st
 	if err != nil {
 		return s, err
 	}
-	if err := tx.QueryRow(ctx, readsOnlyItsRowSQL, b.Where.Tokens()).Scan(&b.readsOnlyItsRow); err != nil {
+	b.readsOnlyItsRow, err = b.ruleReadsOnlyItsRow(ctx, tx)
+	if err != nil {
 		return s, err
 	}
 	return s, b.readRecipientColumns(ctx, tx, s)

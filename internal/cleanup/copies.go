@@ -7,7 +7,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/nightjar-run/nightjar/internal/cleanup/family"
 	"github.com/nightjar-run/nightjar/internal/cleanup/undo"
 	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/postgres"
@@ -27,14 +26,15 @@ func (s statements) checkUndo(ctx context.Context, tx pgx.Tx, mayWrite bool) err
 	if !s.keepsCopies() {
 		return nil
 	}
-	isAssigned := func(c family.Column) bool { return slices.Contains(assignedColumns(s.Set), c.Bare) }
-	if at := slices.IndexFunc(s.table.Key, isAssigned); at >= 0 {
-		return s.spec.Wrong("undo", "finds a row by its key, and `set` changes %s", s.table.Key[at].Name)
+	assigned := assignedColumns(s.Set)
+	for _, c := range s.table.Key {
+		if slices.Contains(assigned, c.Bare) {
+			return s.spec.Wrong("undo", "finds a row by its key, and `set` changes %s", c.Name)
+		}
 	}
-	for _, r := range s.table.Where(func(r *family.Reference) bool { return r.Parent == s.table.OID }) {
-		if slices.ContainsFunc(r.ParentColumns, func(name string) bool {
-			return isAssigned(family.Column{Bare: strings.Trim(name, `"`)})
-		}) {
+	isAssigned := func(quoted string) bool { return slices.Contains(assigned, strings.Trim(quoted, `"`)) }
+	for _, r := range s.table.References {
+		if r.Parent == s.table.OID && slices.ContainsFunc(r.ParentColumns, isAssigned) {
 			return s.spec.Wrong("undo", "cannot follow what `set` does to %s through the foreign key %s",
 				r.Child, r.Constraint)
 		}

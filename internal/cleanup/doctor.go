@@ -77,7 +77,7 @@ func (j *Job) examinePrivileges(ctx context.Context, tx pgx.Tx, t *family.Table)
 		locked = append(locked, strings.TrimPrefix(r.From, "ONLY "))
 	}
 	if j.keepsCopies() && j.Set.Empty() {
-		for _, r := range t.Where(func(r *family.Reference) bool { return r.Takes() || r.Unlinks() }) {
+		for _, r := range t.Where((*family.Reference).Touches) {
 			locked = append(locked, strings.TrimPrefix(r.From, "ONLY "))
 		}
 	}
@@ -96,8 +96,7 @@ func (j *Job) examinePartitions(ctx context.Context, tx pgx.Tx, t *family.Table)
 	if j.DropPartitions || len(j.settingsAgainstDrops()) > 0 {
 		return nil, nil
 	}
-	var readsOnlyItsRow bool
-	err := tx.QueryRow(ctx, readsOnlyItsRowSQL, j.Where.Tokens()).Scan(&readsOnlyItsRow)
+	readsOnlyItsRow, err := j.ruleReadsOnlyItsRow(ctx, tx)
 	if err != nil || !readsOnlyItsRow {
 		return nil, err
 	}

@@ -156,7 +156,7 @@ func (s statements) countAndDrop(ctx context.Context, tx pgx.Tx, task *run.Task,
 		return run.Result{}, errNotWhole
 	}
 	if !s.Account.Empty() {
-		to := &destination{runID: task.Run.ID, rank: p.Rank, byAccount: true}
+		to := &destination{task: task, rank: p.Rank, byAccount: true}
 		if _, err := s.record(ctx, tx, to, outcomeRemoved, s.fromPartition(s.reported(), now.name), nil); err != nil {
 			return run.Result{}, err
 		}

@@ -73,7 +73,7 @@ func (s statements) remove(ctx context.Context, task *run.Task) error {
 }
 
 func (r *removal) destination() *destination {
-	return &destination{runID: r.task.Run.ID, rank: r.step.Rank, task: r.task}
+	return &destination{task: r.task, rank: r.step.Rank}
 }
 
 // restAfterGivingWay lets whoever was waiting finish.

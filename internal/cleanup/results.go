@@ -31,11 +31,11 @@ var (
 
 // destination is where a page's results go. A rehearsal has none, and stores nothing.
 type destination struct {
-	runID, rank int64
+	task *run.Task
+	rank int64
 	// byAccount asks for entries that stand for several rows, as there may be millions.
 	byAccount bool
-	// task and capture are for a job that keeps copies.
-	task    *run.Task
+	// capture is set for a job that keeps copies.
 	capture *undo.Capture
 }
 
@@ -57,7 +57,7 @@ func (s statements) record(
 		with += fmt.Sprintf(", nightjar_alongside%d AS (%s) ", i, further)
 	}
 	if s.Account.Empty() || to == nil {
-		err = tx.QueryRow(ctx, with+"SELECT count(*) FROM nightjar_rows", args...).Scan(&count)
+		err = tx.QueryRow(ctx, with+"SELECT count(*) FROM "+recordedRows, args...).Scan(&count)
 		return count, err
 	}
 	// An entry for each row is quicker, but a huge account would then bring all its labels to the finalizer.
@@ -71,7 +71,7 @@ func (s statements) record(
 		SELECT %d, %d, '%s', '%s', * FROM (%s) AS entries
 		RETURNING CASE WHEN %t THEN accounts END AS accounts,
 			coalesce((SELECT sum(size) FROM unnest(sizes) AS size), cardinality(accounts))::bigint AS size)
-		SELECT size, accounts FROM nightjar_stored`, to.runID, to.rank, what, s.keyedBy(), entries, tellsOwners)
+		SELECT size, accounts FROM nightjar_stored`, to.task.Run.ID, to.rank, what, s.keyedBy(), entries, tellsOwners)
 	var size int64
 	var accounts []string
 	var unknown unknownOwners

@@ -135,6 +135,9 @@ func (t *Table) Changed() []uint32 {
 // Unlinks reports whether a delete sets the key's columns to null or to their default.
 func (r *Reference) Unlinks() bool { return r.Changes && !r.Cascades && !r.Listed }
 
+// Touches reports whether a delete takes or unlinks the child's rows.
+func (r *Reference) Touches() bool { return r.Takes() || r.Unlinks() }
+
 // chooser says whether a key is listed, given the family so far and all the keys into the same parent.
 type chooser func(t *Table, r *Reference, siblings []*Reference) bool
 

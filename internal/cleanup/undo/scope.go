@@ -28,7 +28,7 @@ func (s Scope) hasHeirs() bool { return !s.Table.Partitioned && len(s.Table.Memb
 
 // followed returns the keys by which the job's change reaches other rows.
 func (s Scope) followed() []*family.Reference {
-	return s.Table.Where(func(r *family.Reference) bool { return !s.Sets && (r.Takes() || r.Unlinks()) })
+	return s.Table.Where(func(r *family.Reference) bool { return !s.Sets && r.Touches() })
 }
 
 // Check refuses a job whose changes could not be copied or taken back. Unless mayLock is set, it asks for no privilege
