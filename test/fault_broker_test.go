@@ -234,3 +234,24 @@ func TestTheBrokerOverTLS(t *testing.T) {
 	w.run(0, "cleanup", "items")
 	w.judgeExact(20)
 }
+
+func TestABrokerUserWhoMayNotConfigure(t *testing.T) {
+	w := newWorld(t).withBroker().items(5, "", "")
+	owners := w.env["NIGHTJAR_AMQP_URL"]
+	w.queueAPI(http.MethodPut, "users/%s", `{"password": "secret", "tags": ""}`)
+	w.queueAPI(http.MethodPut, "permissions/%[1]s/%[1]s",
+		`{"configure": "^$", "write": "^nightjar$", "read": "^nightjar\\.deliveries$"}`)
+	limited := "amqp://" + w.name + ":secret" + owners[strings.LastIndex(owners, "@"):]
+	w.env["NIGHTJAR_AMQP_URL"] = limited
+	w.contains(w.run(3, "nightjar", "doctor").output(), "may not create it")
+
+	w.env["NIGHTJAR_AMQP_URL"] = owners
+	w.run(0, "nightjar", "doctor")
+	w.env["NIGHTJAR_AMQP_URL"] = limited
+	w.run(0, "nightjar", "doctor")
+	w.run(0, "cleanup", "items")
+	w.awaitQueue("nightjar.deliveries", 5)
+	w.run(0, "delivery-worker", "--until-idle")
+	w.judgeExact(5)
+	w.awaitQueue("nightjar.deliveries", 0)
+}

@@ -71,10 +71,10 @@ func TestEveryExample(t *testing.T) {
 		teardowns   int
 	}
 	expected := map[string]expectation{
-		"previews": {"SELECT id FROM previews", "2; 3; 4", map[string]string{
-			"one@example.com": "1 item removed.\r\n\r\n  - fix-checkout\r\n",
-			"two@example.com": "1 item will be removed within 3 days.\r\n\r\n  - dark-mode\r\n",
-		}, 1},
+		"previews": {"SELECT id FROM previews", "1; 2; 3; 4", map[string]string{
+			"one@example.com": "  - fix-checkout\r\n    https://app.example.com/previews/1\r\n",
+			"two@example.com": "1 preview will be removed on ",
+		}, 0},
 		"sessions": {
 			"SELECT token FROM sessions", "live-token", map[string]string{"ops@example.com": "1 row removed"}, 0,
 		},

@@ -105,6 +105,8 @@ type link struct {
 	conn   *amqp.Connection
 	socket net.Conn
 	depth  int
+	// borrowed says that the topology is someone else's to change.
+	borrowed bool
 }
 
 // dial tries each node once, starting with the last that worked, and calls prepare on the new channel.
@@ -145,7 +147,7 @@ func (b *Broker) dialNode(ctx context.Context, url, role string, prepare func(*l
 		l.Channel, err = l.conn.Channel()
 	}
 	if err == nil {
-		err = l.declare()
+		err = l.declareOrFind()
 		if e, ok := errors.AsType[*amqp.Error](err); ok && e.Server {
 			err = fmt.Errorf("%w: %w", outbox.ErrNoQueue, err)
 		}
@@ -171,6 +173,26 @@ func (l *link) close() {
 	defer cut.Stop()
 	_ = l.conn.Close()
 	_ = l.socket.Close()
+}
+
+// declareOrFind declares the topology. For a user who may not configure it, it is enough that the queue is there.
+func (l *link) declareOrFind() error {
+	refusal := l.declare()
+	if e, ok := errors.AsType[*amqp.Error](refusal); !ok || e.Code != amqp.AccessRefused {
+		return refusal
+	}
+	var err error
+	l.Channel, err = l.conn.Channel() // The refusal has closed the first one.
+	if err != nil {
+		return err
+	}
+	found, err := l.QueueDeclarePassive(Queue, true, false, false, false, nil)
+	if e, ok := errors.AsType[*amqp.Error](err); ok && e.Code == amqp.NotFound {
+		return fmt.Errorf("%s does not exist, and this user may not create it: %w", Queue, refusal)
+	}
+	l.depth = found.Messages
+	l.borrowed = true
+	return err
 }
 
 // declare creates whatever is missing of the topology in deploy/rabbitmq.

@@ -93,7 +93,7 @@ func (p *Publisher) connect(ctx context.Context) error {
 	l, err := p.broker.dial(ctx, "relay", func(l *link) error {
 		// A node that is killed just after it made a quorum queue comes back with the queue's name and no queue. That
 		// one looks empty and never confirms. Making it anew can cost only messages, which the sweep replaces.
-		if p.ignored >= 2 && l.depth == 0 {
+		if p.ignored >= 2 && l.depth == 0 && !l.borrowed {
 			p.ignored = 0
 			if _, err := l.QueueDelete(Queue, false, false, false); err != nil {
 				return err

@@ -106,7 +106,7 @@ func (s statements) meetOwners(ctx context.Context, task *run.Task, accounts []s
 	if len(accounts) == 0 {
 		return nil
 	}
-	query := "SELECT * FROM (" + s.recipients() + ") AS listed (account) WHERE account = ANY($1::text[])"
+	query := s.recipientsAmong("= ANY($1::text[])")
 	everyone := func([]byte) bool { return true }
 	reading := recipientsInsertParams{RunID: task.Run.ID, PlanID: -task.ID}
 	err := s.patiently(ctx, s.spec.ScanLimits(), func(limits postgres.Limits) error {

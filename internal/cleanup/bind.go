@@ -36,8 +36,12 @@ type rule struct {
 	// zones are those in which a row must match the rule as well as in UTC.
 	zones []string
 	// readsOnlyItsRow says that `where` surely reads no other row.
-	readsOnlyItsRow  bool
+	readsOnlyItsRow bool
+	// times are the table's date and time columns that `where` names. They are read only for a job that warns.
+	times []string
+	// recipientColumns are those of the recipients query, and extraColumns those of them that the mail uses.
 	recipientColumns map[string]bool
+	extraColumns     []string
 }
 
 // Bind checks the job against the database and changes nothing. Whatever a run would stumble on, and can be seen
@@ -48,6 +52,9 @@ func (j *Job) Bind(ctx context.Context, pool *postgres.Pool) (run.BoundJob, erro
 
 func (j *Job) bindTo(ctx context.Context, pool *postgres.Pool) (*Bound, error) {
 	b := &Bound{Job: j, pool: pool}
+	if j.warns() && j.mail == nil {
+		return nil, j.spec.Wrong("warn_before", "needs the [mail] table, since no row goes until its owner is warned")
+	}
 	if j.Teardown != nil {
 		var err error
 		b.signer, err = j.Teardown.signer()
@@ -107,6 +114,12 @@ func (b *Bound) describe(ctx context.Context, tx pgx.Tx, cutoff time.Time) (s st
 	if err != nil {
 		return s, err
 	}
+	if b.warns() {
+		err := tx.QueryRow(ctx, ruleTimesSQL, s.table.OID, b.Where.Tokens(), s.table.Name).Scan(&b.times)
+		if err != nil {
+			return s, err
+		}
+	}
 	return s, b.readRecipientColumns(ctx, tx, s)
 }
 
@@ -117,7 +130,7 @@ func (j *Job) inspect(ctx context.Context, tx pgx.Tx) (*family.Table, error) {
 		return nil, err
 	case len(t.Key) == 0 && j.Teardown != nil:
 		return nil, j.spec.Wrong("teardown", "%s", needsKey(t))
-	case len(t.Key) == 0 && j.WarnBefore.Duration > 0:
+	case len(t.Key) == 0 && j.warns():
 		return nil, j.spec.Wrong("warn_before", "%s", needsKey(t))
 	}
 	return t.WithChildren(ctx, tx, j.spec.Setting("children"), j.Children)
@@ -143,6 +156,7 @@ func (j *Job) ForCancel(ctx context.Context, pool *postgres.Pool) run.PageWorker
 // Work does one page.
 func (b *Bound) Work(ctx context.Context, task *run.Task) error {
 	s := b.at(task.Run.ScheduledAt)
+	s.promise = promiseOf(task.Run)
 	switch task.Kind {
 	case run.Plan:
 		return s.planRun(ctx, task)
@@ -179,10 +193,11 @@ func (s statements) checkSQL(ctx context.Context, tx pgx.Tx, mayWrite bool) (err
 	}
 	checks := []check{
 		{"table", s.from(s.name(sel.addressing), sel.sql), false},
-		{"where", s.from("", sel.sql, s.where()), false},
+		{"where", s.from("", sel.sql, s.matches()), false},
 		// As conditions, these cannot be aggregates or return several rows.
 		{"account", s.from("", sel.sql, s.account()+" <> ''"), false},
 		{"label", s.from("", sel.sql, s.label()+" <> ''"), false},
+		{"link", s.from("", sel.sql, s.link()+" <> ''"), false},
 		{"table", s.lock("", sel), true},
 		{s.changeSetting(), s.change(sel.sql), true},
 	}
@@ -208,6 +223,11 @@ func (s statements) checkSQL(ctx context.Context, tx pgx.Tx, mayWrite bool) (err
 			return postgres.BlameUnrun(s.spec.Setting(c.setting), err)
 		}
 	}
+	if !s.Recipients.Empty() {
+		if _, err := tx.Prepare(ctx, "", s.recipientsQuery()); err != nil {
+			return postgres.BlameUnrun(s.spec.Setting("recipients"), err)
+		}
+	}
 	if err := s.checkUndo(ctx, tx, mayWrite); err != nil {
 		return err
 	}
@@ -219,20 +239,6 @@ func (j *Job) changeSetting() string {
 		return "table"
 	}
 	return "set"
-}
-
-func (b *Bound) readRecipientColumns(ctx context.Context, tx pgx.Tx, s statements) (err error) {
-	if b.Recipients.Empty() {
-		return nil
-	}
-	b.recipientColumns, err = postgres.Columns(ctx, tx, s.bind(b.Recipients))
-	if err == nil && (!b.recipientColumns["account"] || !b.recipientColumns["email"]) {
-		return b.spec.Wrong(
-			"recipients",
-			`must return columns named account and email, as in "SELECT id AS account, email FROM accounts"`,
-		)
-	}
-	return postgres.BlameUnrun(b.spec.Setting("recipients"), err)
 }
 
 //go:embed sql/role_privileges.sql

@@ -104,7 +104,7 @@ func TestTheDryRunAndTheRunAgreeOnAccounts(t *testing.T) {
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			f := setUp(t, reports+c.settings)
-			preview, err := f.job.DryRun(t.Context(), f.Pool, f.job.Latest(now))
+			preview, err := f.job.DryRun(t.Context(), f.Pool, cleanup.Trial{Occurrence: f.job.Latest(now)})
 			f.Must(err)
 			if got := strings.Join(preview.Unreachable.First, " "); got != c.unreachable {
 				t.Errorf("the dry run finds no recipient for %q, want %q", got, c.unreachable)
@@ -112,7 +112,7 @@ func TestTheDryRunAndTheRunAgreeOnAccounts(t *testing.T) {
 			f.Must(f.launch(now, nil))
 			f.Expect(`SELECT string_agg(name, ' ') FROM nightjar.mailings,
 				json_array_elements_text((shared::json)->'summary'->'unreachable'->'first') AS name`, c.unreachable)
-			f.Expect("SELECT counts->'removed', counts->'accounts' FROM nightjar.runs",
+			f.Expect("SELECT coalesce(counts->'removed', '0'), counts->'accounts' FROM nightjar.runs",
 				fmt.Sprint(preview.Candidates, preview.Accounts))
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,11 +47,14 @@ type Config struct {
 
 	Account    postgres.Fragment   `toml:"account"`
 	Label      postgres.Fragment   `toml:"label"`
+	Link       postgres.Fragment   `toml:"link"`
 	Recipients postgres.Fragment   `toml:"recipients"`
 	Report     string              `toml:"report"`
 	WarnBefore schedule.Duration   `toml:"warn_before"`
 	SendAt     *schedule.TimeOfDay `toml:"send_at"`
 	Empty      EmptyPolicy         `toml:"empty"`
+	Title      string              `toml:"title"`
+	Noun       []string            `toml:"noun"`
 	Verb       string              `toml:"verb"`
 	Template   report.Template     `toml:"template"`
 }
@@ -85,6 +89,8 @@ type Job struct {
 	Config
 	spec run.Spec
 	mail *delivery.Config
+
+	wording wording
 	// all is the cleanup jobs of the config, and sharers those that name this job's report. Both include this job.
 	all, sharers []*Job
 	// retired says that the job has left the config, so that only its stored wording is known.
@@ -98,7 +104,9 @@ func NewJob(name string, c Config, mail *delivery.Config) (*Job, error) {
 	j.sharers = j.all
 	j.Report = cmp.Or(j.Report, name)
 	j.fillDefaults()
-	stored, err := postgres.PortableJSON(wording{Verb: j.Verb, Template: c.Template})
+	j.wording = wording{Verb: j.Verb, Title: j.Title, Links: !j.Link.Empty(), Template: j.Template}
+	copy(j.wording.Noun[:], j.Noun)
+	stored, err := postgres.PortableJSON(j.wording)
 	if err != nil {
 		return nil, err
 	}
@@ -119,10 +127,14 @@ func NewJob(name string, c Config, mail *delivery.Config) (*Job, error) {
 		return nil, j.spec.Wrong("report", "a report's name is up to 63 letters, digits, _ and -")
 	case c.Report != "" && c.Recipients.Empty():
 		return nil, j.spec.Wrong("recipients", "not set, but `report` needs it")
+	case c.Noun != nil && (len(c.Noun) != 2 || slices.Contains(c.Noun, "")):
+		return nil, j.spec.Wrong("noun", `takes the word for one row and for several: ["preview", "previews"]`)
+	case !c.Link.Empty() && c.Label.Empty():
+		return nil, j.spec.Wrong("link", "needs `label`, which is the link's text")
 	case c.Template == report.Template{}:
 		return j, nil
 	}
-	return j, report.Check(j.spec.Setting("template"), j.terms().template())
+	return j, report.Check(j.spec.Setting("template"), j.terms().template(), nil)
 }
 
 // fillDefaults sets what depends on other settings.
@@ -168,6 +180,9 @@ func (j *Job) ruleText() run.RuleText {
 	if len(j.Children) > 0 {
 		text["children"] = tomlList(j.Children)
 	}
+	if j.warns() {
+		text["warn_before"] = j.WarnBefore.Exact()
+	}
 	if j.keepsCopies() {
 		text["undo"] = j.Undo.Exact()
 	}
@@ -179,7 +194,8 @@ func (j *Job) Spec() run.Spec { return j.spec }
 
 func (j *Job) validateSQL() error {
 	fragments := map[string]postgres.Fragment{
-		"where": j.Where, "set": j.Set, "account": j.Account, "label": j.Label, "recipients": j.Recipients,
+		"where": j.Where, "set": j.Set, "account": j.Account, "label": j.Label, "link": j.Link,
+		"recipients": j.Recipients,
 	}
 	for i, statement := range j.Before {
 		fragments[beforeSetting(i)] = statement
@@ -210,9 +226,9 @@ func (j *Job) validateSQL() error {
 		return j.spec.Wrong("drop_partitions", "a drop would skip %s", strings.Join(j.settingsAgainstDrops(), " and "))
 	case !j.Recipients.Empty() && j.Account.Empty():
 		return j.spec.Wrong("recipients", "needs `account`, which says whose each row is")
-	case j.WarnBefore.Duration > 0 && !j.Where.Uses("cutoff"):
+	case j.warns() && !j.Where.Uses("cutoff"):
 		return j.spec.Wrong("warn_before", "needs a `where` that uses @cutoff")
-	case j.Recipients.Empty() && (j.WarnBefore.Duration > 0 || j.SendAt != nil || j.Empty == SendEmpty):
+	case j.Recipients.Empty() && (j.warns() || j.SendAt != nil || j.Empty == SendEmpty):
 		return j.spec.Wrong("recipients", `not set, but warn_before, send_at and empty = "send" need it`)
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"hash/maphash"
 	"slices"
 	"time"
 
@@ -30,7 +29,11 @@ type Preview struct {
 	Candidates int64         `json:"candidates"`
 	Backlog    int64         `json:"backlog"`
 	Expiring   int64         `json:"expiring"`
-	Hold       string        `json:"hold"`
+	// AwaitingWarning counts the rows that match and whose warning is not old enough. RemovalDate is the first date
+	// that the expiring rows would be announced for.
+	AwaitingWarning int64         `json:"awaiting_warning"`
+	RemovalDate     schedule.Date `json:"removal_date,omitempty"`
+	Hold            string        `json:"hold"`
 	// Zones are those in which a row must match as well as in UTC, because the rule reads a time that has no zone.
 	Zones    []string  `json:"zones,omitempty"`
 	Labels   []string  `json:"labels"`
@@ -42,7 +45,12 @@ type Preview struct {
 	Accounts    int64           `json:"accounts"`
 	Largest     []report.Figure `json:"largest"`
 	Unreachable report.Accounts `json:"accounts_without_recipient"`
-	Email       *Email          `json:"email"`
+	Reports     int64           `json:"reports"`
+	// TooSlow says so if mail.rate cannot carry the reports within the deadline.
+	TooSlow string `json:"too_slow,omitempty"`
+	// Email is nil if no account would get one. If one was asked for, NoEmail then says why.
+	Email   *Email `json:"email"`
+	NoEmail string `json:"no_email,omitempty"`
 }
 
 func (p *Preview) run() run.Run {
@@ -58,42 +66,82 @@ type Cascade struct {
 	Rows *int64 `json:"rows"`
 }
 
-// Email is a rendered report.
-type Email struct {
-	Account string `json:"account"`
-	Subject string `json:"subject"`
-	Text    string `json:"text"`
-	HTML    string `json:"html"`
+// Trial says which run is to be previewed.
+type Trial struct {
+	schedule.Occurrence
+	NoReports, NoWarnings bool
+	// MailOf is the account whose mail to render. If it is empty, that is the largest account which would get one.
+	MailOf string
 }
 
-// DryRun reads what an occurrence's run would do. It needs neither Nightjar's schema nor any right to write. If the
-// run would be refused for its cascades, DryRun returns the preview together with that error.
-func (j *Job) DryRun(ctx context.Context, pool *postgres.Pool, o schedule.Occurrence) (preview *Preview, err error) {
+// previewing is the work of a dry run.
+type previewing struct {
+	statements
+	Trial
+	tx pgx.Tx
+	p  *Preview
+	// announced is empty if the run would warn nobody.
+	announced []announcement
+}
+
+// DryRun reads what an occurrence's run would do. It needs no right to write, and Nightjar's schema need not exist. If
+// the run would be refused for its cascades, DryRun returns the preview together with that error.
+func (j *Job) DryRun(ctx context.Context, pool *postgres.Pool, trial Trial) (preview *Preview, err error) {
 	b := &Bound{Job: j, pool: pool}
 	err = b.read(ctx, func(tx pgx.Tx) error {
-		s, err := b.describe(ctx, tx, o.At)
+		s, err := b.describe(ctx, tx, trial.At)
 		if err != nil {
 			return err
 		}
 		if err := s.checkSQL(ctx, tx, false); err != nil {
 			return err
 		}
-		p := &Preview{
-			Key: j.spec.Key(o, ""), Job: j.spec.Name, Date: o.Date, Cutoff: o.At, Table: s.table.Name, Verb: j.Verb,
-			Zones: s.zones,
+		v := previewing{statements: s, Trial: trial, tx: tx, p: &Preview{
+			Key: j.spec.Key(trial.Occurrence, ""), Job: j.spec.Name, Date: trial.Date, Cutoff: trial.At,
+			Table: s.table.Name, Verb: j.Verb, Zones: s.zones,
+		}}
+		if err := v.previewWarnings(ctx); err != nil {
+			return s.blame("warn_before", err)
 		}
-		steps := []func(context.Context, pgx.Tx, *Preview) error{
-			s.previewRows, s.previewPartitions, s.previewCascades, s.previewAccounts, s.previewEmail,
+		steps := []func(context.Context) error{
+			v.previewRows, v.previewPartitions, v.previewCascades, v.previewAccounts, v.previewEmail,
 		}
 		for _, step := range steps {
-			if err := step(ctx, tx, p); err != nil {
+			if err := step(ctx); err != nil {
 				return s.blame("where", err)
 			}
 		}
-		preview = p
+		preview = v.p
 		return s.checkCascades(ctx, tx)
 	})
 	return preview, err
+}
+
+func (v *previewing) previewWarnings(ctx context.Context) error {
+	if !v.warns() {
+		return nil
+	}
+	now, err := postgres.Now(ctx, v.tx)
+	if err != nil {
+		return err
+	}
+	stored, err := queries(v.tx).warningsAreStored(ctx)
+	v.promise = promise{asOf: later(now, v.cutoff), waived: v.NoWarnings, noneStored: !stored}
+	if err != nil || v.NoReports {
+		return err
+	}
+	v.announced = v.announcements(v.lookAhead(v.Occurrence, now))
+	for _, a := range v.announced {
+		var rows int64
+		if err := v.tx.QueryRow(ctx, v.from("count(*)", a.condition)).Scan(&rows); err != nil {
+			return err
+		}
+		v.p.Expiring += rows
+		if rows > 0 {
+			v.p.RemovalDate = cmp.Or(v.p.RemovalDate, a.date)
+		}
+	}
+	return nil
 }
 
 // planned is true of the rows that a plan would take on.
@@ -105,62 +153,78 @@ func (s statements) planned() string {
 	return fmt.Sprintf("(%s) IN (%s ORDER BY %[1]s LIMIT %[3]d)", order, s.from(order, s.where()), s.MaxRows)
 }
 
-func (s statements) previewRows(ctx context.Context, tx pgx.Tx, p *Preview) error {
-	expiring := "0"
-	if s.WarnBefore.Duration > 0 {
-		expiring = s.from("count(*)", s.expiring())
+func (v *previewing) previewRows(ctx context.Context) error {
+	p := v.p
+	query := fmt.Sprintf("SELECT (%s), (%s)", v.from("count(*)", "true"), v.from("count(*)", v.where()))
+	if err := v.tx.QueryRow(ctx, query).Scan(&p.Rows, &p.Candidates); err != nil {
+		return err
 	}
-	query := fmt.Sprintf("SELECT (%s), (%s), (%s)", s.from("count(*)", "true"), s.from("count(*)", s.where()), expiring)
-	err := tx.QueryRow(ctx, query).Scan(&p.Rows, &p.Candidates, &p.Expiring)
+	waiting, err := v.countWaiting(ctx, v.tx)
 	if err != nil {
 		return err
 	}
-	if s.MaxRows > 0 && p.Candidates > s.MaxRows {
-		p.Candidates, p.Backlog = s.MaxRows, p.Candidates-s.MaxRows
+	p.AwaitingWarning = waiting.rows
+	judged := p.Candidates
+	if len(v.announced) > 0 && v.isLastOfDay(p.run()) {
+		judged += waiting.unannounced
 	}
-	p.Labels, err = s.firstLabels(ctx, tx, s.planned())
+	if v.MaxRows > 0 && p.Candidates > v.MaxRows {
+		p.Candidates, p.Backlog = v.MaxRows, p.Candidates-v.MaxRows
+	}
+	shown := v.planned()
+	if p.Candidates == 0 { // The rows that wait show best what the rule picks.
+		shown = v.matches()
+	}
+	p.Labels, _, err = v.firstLabels(ctx, v.order(v.planAddressing()), shown)
 	if err != nil {
 		return err
 	}
-	verdict, err := s.guard(ctx, tx, p.run(), p.Candidates+p.Backlog, 0)
+	verdict, err := v.guard(ctx, v.tx, p.run(), judged, 0)
 	p.Hold = verdict.hold
 	return err
 }
 
-func (s statements) firstLabels(ctx context.Context, tx pgx.Tx, condition string, args ...any) ([]string, error) {
-	rows, _ := tx.Query(ctx, fmt.Sprintf("%s ORDER BY %s LIMIT %d",
-		s.from(s.label(), condition, s.label()+" IS NOT NULL"), s.order(s.planAddressing()), report.MaxLabels), args...)
-	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (string, error) {
-		return mail.OneLine(string(row.RawValues()[0]), 200), nil
+func (v *previewing) firstLabels(
+	ctx context.Context, order, condition string, args ...any,
+) (labels []string, links []mail.Link, err error) {
+	query := v.from(v.label()+", coalesce("+v.link()+", '')", condition, v.label()+" IS NOT NULL")
+	rows, _ := v.tx.Query(ctx, fmt.Sprintf("%s ORDER BY %s LIMIT %d", query, order, report.MaxLabels), args...)
+	var label, link string
+	labels = []string{}
+	_, err = pgx.ForEachRow(rows, []any{&label, &link}, func() error {
+		labels = append(labels, mail.OneLine(label, 200))
+		links = append(links, mail.Link(link))
+		return nil
 	})
+	return labels, links, err
 }
 
-func (s statements) previewPartitions(ctx context.Context, tx pgx.Tx, p *Preview) error {
-	expired, err := s.expiredPartitions(ctx, tx, cmp.Or(s.MaxRows, unlimited))
+func (v *previewing) previewPartitions(ctx context.Context) error {
+	expired, err := v.expiredPartitions(ctx, v.tx, cmp.Or(v.MaxRows, unlimited))
 	for _, e := range expired {
-		p.Partitions = append(p.Partitions, e.Name)
+		v.p.Partitions = append(v.p.Partitions, e.Name)
 	}
 	return err
 }
 
-func (s statements) previewCascades(ctx context.Context, tx pgx.Tx, p *Preview) error {
-	if !s.Set.Empty() {
+func (v *previewing) previewCascades(ctx context.Context) error {
+	if !v.Set.Empty() {
 		return nil
 	}
-	planned := selection{sql: s.planned(), addressing: s.planAddressing()}
-	for _, r := range s.table.References {
+	planned := selection{sql: v.planned(), addressing: v.planAddressing()}
+	for _, r := range v.table.References {
 		c := Cascade{Table: r.Child, Constraint: r.Constraint, Effect: effectOf(r)}
-		err := postgres.Trial(ctx, tx, func(tx pgx.Tx) error {
-			return tx.QueryRow(ctx, "SELECT count(*) "+s.tiedTo(planned, r)).Scan(&c.Rows)
+		err := postgres.Trial(ctx, v.tx, func(tx pgx.Tx) error {
+			return tx.QueryRow(ctx, "SELECT count(*) "+v.tiedTo(planned, r)).Scan(&c.Rows)
 		})
 		if err != nil && !postgres.Is(err, "42501") {
 			return err
 		}
-		p.Cascades = append(p.Cascades, c)
+		v.p.Cascades = append(v.p.Cascades, c)
 	}
-	suggested, err := s.table.Suggested(ctx, tx, "")
-	if err == nil && !slices.Equal(suggested.Children(), s.table.Children()) {
-		p.Children = "children = " + tomlList(suggested.Children())
+	suggested, err := v.table.Suggested(ctx, v.tx, "")
+	if err == nil && !slices.Equal(suggested.Children(), v.table.Children()) {
+		v.p.Children = "children = " + tomlList(suggested.Children())
 	}
 	return err
 }
@@ -175,100 +239,4 @@ func effectOf(r *family.Reference) string {
 		return "would be deleted too"
 	}
 	return "would lose their reference"
-}
-
-func (s statements) previewAccounts(ctx context.Context, tx pgx.Tx, p *Preview) error {
-	if s.Account.Empty() {
-		return nil
-	}
-	reachable, err := s.reachableAccounts(ctx, tx)
-	if err != nil {
-		return s.blame("recipients", err)
-	}
-	t := tally{hasRecipients: !s.Recipients.Empty()}
-	query := fmt.Sprintf(
-		"SELECT account, sum(removed) FROM (%s) AS news (account, removed) GROUP BY 1 ORDER BY 2 DESC, 1", s.news())
-	err = postgres.Stream(ctx, tx, query, nil, chunk, func(rows pgx.Rows) error {
-		result := accountResult{hasNews: true}
-		if err := rows.Scan(&result.account, &result.removed); err != nil {
-			return err
-		}
-		if reachable(result.account) {
-			result.usable = 1
-			p.Email = cmp.Or(p.Email, &Email{Account: result.account})
-		}
-		t.add(result)
-		return nil
-	}, nil)
-	p.Accounts = t.accounts
-	p.Largest = t.largest
-	p.Unreachable = t.unreachable
-	return err
-}
-
-// news selects the account of each row that a report would speak of, with 1 if the row would go and 0 otherwise.
-func (s statements) news() string {
-	query := s.from(s.account()+", 1", s.planned())
-	if s.WarnBefore.Duration > 0 {
-		query += " UNION ALL " + s.from(s.account()+", 0", s.expiring())
-	}
-	return query
-}
-
-// reachableAccounts returns a test of whether an account with news has a usable recipient. It keeps only a hash of
-// each such account.
-func (s statements) reachableAccounts(ctx context.Context, tx pgx.Tx) (func(account string) bool, error) {
-	seed := maphash.MakeSeed()
-	hashes := map[uint64]bool{}
-	reachable := func(account string) bool { return hashes[maphash.String(seed, account)] }
-	if s.Recipients.Empty() {
-		return reachable, nil
-	}
-	query := fmt.Sprintf(
-		"SELECT * FROM (%s) AS r (account) WHERE account IN (SELECT account FROM (%s) AS news (account))",
-		s.recipients(), s.news())
-	return reachable, postgres.Stream(ctx, tx, query, nil, chunk, func(rows pgx.Rows) error {
-		values := rows.RawValues()
-		if len(values[0]) > 0 && recipient(values).Email != "" {
-			hashes[maphash.Bytes(seed, values[0])] = true
-		}
-		return nil
-	}, nil)
-}
-
-// previewEmail renders the report of the largest account that would get one.
-func (s statements) previewEmail(ctx context.Context, tx pgx.Tx, p *Preview) (err error) {
-	if p.Email == nil {
-		return nil
-	}
-	data := sharedData(period{{Run: p.run(), Terms: s.terms()}})
-	data.Account = p.Email.Account
-	data.Removed, data.Labels, err = s.rowsOf(ctx, tx, data.Account, s.planned())
-	if err == nil && s.WarnBefore.Duration > 0 {
-		data.Expiring, data.ExpiringLabels, err = s.rowsOf(ctx, tx, data.Account, s.expiring())
-	}
-	if err != nil {
-		return err
-	}
-	var m mail.Message
-	data.FillSections(nil)
-	renderer, err := report.Compile(s.terms().template())
-	if err == nil {
-		err = renderer.Render(&data, &m)
-	}
-	p.Email.Subject = m.Subject
-	p.Email.Text = m.Text
-	p.Email.HTML = m.HTML
-	return err
-}
-
-// rowsOf counts an account's rows that meet a condition, and returns their first labels.
-func (s statements) rowsOf(ctx context.Context, tx pgx.Tx, account, condition string) (int64, []string, error) {
-	condition += " AND " + s.account() + " = $1"
-	var count int64
-	if err := tx.QueryRow(ctx, s.from("count(*)", condition), account).Scan(&count); err != nil {
-		return 0, nil, err
-	}
-	labels, err := s.firstLabels(ctx, tx, condition, account)
-	return count, labels, err
 }

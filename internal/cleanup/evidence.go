@@ -61,6 +61,8 @@ type overdueLine struct {
 	Rule   string    `json:"rule"`
 	Cutoff time.Time `json:"cutoff"`
 	Rows   int64     `json:"rows"`
+	// Waiting rows match too, and are not overdue until their warning is old enough.
+	Waiting int64 `json:"awaiting_warning"`
 }
 
 // audit gathers the evidence for a period, from one snapshot of the database.
@@ -198,9 +200,15 @@ func (a *audit) countOverdue(ctx context.Context) (overdueLine, error) {
 		return overdueLine{}, err
 	}
 	line := overdueLine{Table: s.table.Name, Rule: a.Where.String(), Cutoff: last.At.UTC()}
+	s.promise.asOf = last.At
 	if err := a.tx.QueryRow(ctx, s.from("count(*)", s.where())).Scan(&line.Rows); err != nil {
 		return line, a.blame("where", err)
 	}
+	waiting, err := s.countWaiting(ctx, a.tx)
+	if err != nil {
+		return line, a.blame("warn_before", err)
+	}
+	line.Waiting = waiting.rows
 	if line.Rows > 0 {
 		a.gaps = append(a.gaps, evidence.Gap{
 			Date: max(last.Date, a.From), Why: report.Count(line.Rows, "row") + " still overdue",

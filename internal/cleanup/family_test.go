@@ -3,6 +3,8 @@ package cleanup_test
 import (
 	"strings"
 	"testing"
+
+	"github.com/nightjar-run/nightjar/internal/cleanup"
 )
 
 // User 1 has expired. User 2 has not, and owns a document that user 3, who has expired too, has edited.
@@ -24,7 +26,7 @@ func TestOnlyListedKeysAreFollowed(t *testing.T) {
 
 func TestTheChildrenToWriteAreSuggested(t *testing.T) {
 	f := onTable(t, users, "")
-	preview, err := f.job.DryRun(t.Context(), f.Pool, f.job.Latest(now))
+	preview, err := f.job.DryRun(t.Context(), f.Pool, cleanup.Trial{Occurrence: f.job.Latest(now)})
 	f.Must(err)
 	if want := `["documents(owner_id)", "versions"]`; !strings.HasSuffix(preview.Children, want) {
 		t.Errorf("the dry run suggests %s, want %s", preview.Children, want)

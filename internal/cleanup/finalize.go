@@ -30,9 +30,17 @@ func (b *Bound) finalize(ctx context.Context, task *run.Task) error {
 		if err != nil {
 			return run.Result{}, err
 		}
+		own := run.Counts{}
+		// A cancelled run warns nobody, since its rule is in doubt.
+		if announced := e.Counts[run.Expiring]; announced > 0 && (e.Cancelling || !e.Terms.TellsAccounts) {
+			own[run.Expiring] = -announced
+			e.Counts.Add(own)
+			if err := withdrawWarnings(ctx, tx, e.Run); err != nil {
+				return run.Result{}, err
+			}
+		}
 		w := new(writer)
 		t, err := w.sums.tally(ctx, tx, period{e})
-		own := run.Counts{}
 		if e.Terms.ByAccount {
 			own[countAccounts] = t.accounts
 		}

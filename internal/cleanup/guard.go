@@ -18,6 +18,10 @@ const guardFloor = 20
 // countOverGuard is the number of matching rows in a run that needed an approval, and is absent from any other.
 const countOverGuard run.Counter = "over_guard"
 
+// countOverdueAnnounced is the rows that matched already when their run announced them. The guard judges those too, so
+// that a wrong rule reaches no inbox.
+const countOverdueAnnounced run.Counter = "overdue_announced"
+
 // guardVerdict is what the guard makes of a plan.
 type guardVerdict struct {
 	// overGuard is the number of matching rows if that is more than max_percent allows, and otherwise zero.
@@ -62,10 +66,10 @@ func (s statements) guard(ctx context.Context, tx pgx.Tx, r run.Run, matching, a
 // turnoverAdvice says what to set if the table's rows are so short-lived that every run would be held. It goes by the
 // rows that have expired since the occurrence before, which is about what any run will find.
 func (s statements) turnoverAdvice(ctx context.Context, tx pgx.Tx, staying int64) (string, error) {
-	before := s
-	before.cutoff = s.Latest(s.cutoff.Add(-time.Second)).At
+	before := s.withCutoff(s.Latest(s.cutoff.Add(-time.Second)).At)
 	var fresh int64
-	if err := tx.QueryRow(ctx, s.from("count(*)", s.where(), before.where()+" IS NOT TRUE")).Scan(&fresh); err != nil {
+	err := tx.QueryRow(ctx, s.from("count(*)", s.matches(), before.matches()+" IS NOT TRUE")).Scan(&fresh)
+	if err != nil {
 		return "", err
 	}
 	share := float64(fresh) * 100 / float64(max(fresh+staying, 1))

@@ -37,6 +37,9 @@ func (Kind) Summarize(r run.Run) run.Summary {
 			summary.Result += fmt.Sprintf(", %d remaining", rows)
 		}
 	}
+	if rows := r.Counts[run.AwaitingWarning]; rows > 0 {
+		summary.Result += fmt.Sprintf(", %d waiting for a warning", rows)
+	}
 	if folded := r.Counts[run.Runs]; folded > 0 {
 		summary.Result += fmt.Sprintf(" in %d runs", folded)
 	}
@@ -46,8 +49,9 @@ func (Kind) Summarize(r run.Run) run.Summary {
 		Kept         int64            `json:"kept"`
 		KeptByReason map[string]int64 `json:"kept_by_reason"`
 		Remaining    *int64           `json:"remaining,omitempty"`
+		Waiting      int64            `json:"awaiting_warning"`
 		Tables       map[string]int64 `json:"tables"`
-	}{candidates, removed, kept, keptByReason, remaining, r.Counts.Tables()})
+	}{candidates, removed, kept, keptByReason, remaining, r.Counts[run.AwaitingWarning], r.Counts.Tables()})
 	return summary
 }
 
@@ -63,6 +67,9 @@ func (Kind) SummarizeDate(runs []run.Run) []run.Figure {
 	if remaining := counts[run.Remaining]; remaining > 0 {
 		figures = append(figures, run.Figure{Name: "Remaining", Value: strconv.FormatInt(remaining, 10)})
 	}
+	if waiting := counts[run.AwaitingWarning]; waiting > 0 {
+		figures = append(figures, run.Figure{Name: "Waiting for a warning", Value: strconv.FormatInt(waiting, 10)})
+	}
 	return figures
 }
 
@@ -73,8 +80,8 @@ func (k Kind) Retired(pool *postgres.Pool, r run.Run, mail *delivery.Config) (ru
 		return nil, fmt.Errorf("reading the wording of %s: %w", r.Key, err)
 	}
 	j := &Job{Config: *DefaultConfig(), spec: run.RetiredSpec(k.Traits(), r), mail: mail, retired: true}
-	j.Verb = cmp.Or(stored.Verb, "removed")
-	j.Template = stored.Template
+	j.wording = stored
+	j.wording.Verb = cmp.Or(stored.Verb, "removed")
 	j.Report = r.Job
 	j.sharers = []*Job{j}
 	return &Bound{Job: j, pool: pool}, nil

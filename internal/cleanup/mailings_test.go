@@ -70,7 +70,7 @@ func (f fixture) addTokens() {
 }
 
 func TestADaysRunsShareOneReportAndOneSummary(t *testing.T) {
-	f := setUp(t, hourly+patient+reports+"warn_before = '3d'\nlabel = \"'row ' || id\"")
+	f := setUp(t, hourly+patient+reports+"label = \"'row ' || id\"")
 	f.Exec(`CREATE TABLE builds (preview int REFERENCES previews); INSERT INTO builds VALUES (2);
 		INSERT INTO previews VALUES (7, 1, '2027-01-02 20:30Z'), (8, 1, '2027-01-03')`)
 	for _, h := range []int{18, 21, 22} {
@@ -83,7 +83,7 @@ func TestADaysRunsShareOneReportAndOneSummary(t *testing.T) {
 
 	f.Must(f.launch(hour(23), nil))
 	f.expectMails("one@example.com",
-		[]string{"2 items removed", "row 1", "row 7", "1 item will be removed", "row 8", "1 item could not be"})
+		[]string{"2 items removed", "row 1", "row 7", "1 item could not be"})
 	f.expectMails("ops@example.com", []string{"5 rows removed, 1 kept", "Accounts: 3", "Reports to send: 1"})
 	f.Expect(stored, "0")
 }
@@ -150,14 +150,14 @@ func TestAgainTellsOnlyOfWhatIsNew(t *testing.T) {
 	f.Must(f.launch(now, nil))
 	f.Must(f.launch(now, nil))
 	f.Must(f.launchWith(f.runner(), run.Request{Again: true}, now))
-	first := []string{"2 items removed", "1 item will be removed"}
+	first := []string{"3 items will be removed"}
 	f.expectMails("one@example.com", first)
 
 	f.Exec("INSERT INTO previews VALUES (9, 1, '2027-01-01')")
 	f.Must(f.launchWith(f.runner(), run.Request{Again: true}, now))
-	f.expectMails("one@example.com", first, []string{"1 item removed"})
-	f.Expect("SELECT key, counts->'removed' FROM nightjar.runs ORDER BY id",
-		"previews:2027-01-02 5; previews:2027-01-02~2 ; previews:2027-01-02~3 1")
+	f.expectMails("one@example.com", first, []string{"1 item will be removed"})
+	f.Expect("SELECT key, counts->'expiring' FROM nightjar.runs ORDER BY id",
+		"previews:2027-01-02 7; previews:2027-01-02~2 0; previews:2027-01-02~3 1")
 }
 
 func TestARunWithNoReportsIsLeftOutOfTheDaysReport(t *testing.T) {

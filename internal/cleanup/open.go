@@ -74,6 +74,9 @@ func (b *Bound) Launch(
 		var inTheWay bool
 		err := run.WithJobLock(ctx, b.pool, b.spec, func(tx pgx.Tx) (err error) {
 			r, inTheWay, err = b.open(ctx, tx, wanted, request)
+			if err == nil && !inTheWay && request.WarningsWaived != nil && b.warns() {
+				err = run.In(tx).WaiveWarnings(ctx, r, *request.WarningsWaived)
+			}
 			if err != nil || !request.NoReports {
 				return err
 			}

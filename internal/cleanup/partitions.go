@@ -17,7 +17,7 @@ import (
 func (j *Job) settingsAgainstDrops() (names []string) {
 	for name, isSet := range map[string]bool{
 		"before": len(j.Before) > 0, "set": !j.Set.Empty(), "teardown": j.Teardown != nil,
-		"warn_before": j.WarnBefore.Duration > 0, "children": len(j.Children) > 0, "undo": j.keepsCopies(),
+		"warn_before": j.warns(), "children": len(j.Children) > 0, "undo": j.keepsCopies(),
 	} {
 		if isSet {
 			names = append(names, "`"+name+"`")
@@ -44,9 +44,9 @@ func (s statements) checkDrops(ctx context.Context, tx pgx.Tx, mayWrite bool) er
 		return s.spec.Wrong(setting, "`where` reads other rows or calls a function of yours, so no partition's bounds "+
 			"can show that it has expired")
 	}
-	if _, err := tx.Prepare(ctx, "", s.fromPartition(s.owner()+", "+s.where(), s.table.Name)); err != nil {
+	if _, err := tx.Prepare(ctx, "", s.fromPartition(s.reported()+", "+s.where(), s.table.Name)); err != nil {
 		return s.spec.Wrong(setting, "reads each partition under the table's bare name, so name no schema before the "+
-			"columns in `where`, `account` and `label`")
+			"columns in `where`, `account`, `label` and `link`")
 	}
 	if err := s.checkDropObstacles(ctx, tx); err != nil || !mayWrite {
 		return err

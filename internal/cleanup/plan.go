@@ -8,8 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/nightjar-run/nightjar/internal/postgres"
-	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/run"
+	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
 const chunk = 10_000
@@ -22,7 +22,7 @@ type planning struct {
 	earlier run.Counts
 	*plan
 	verdict guardVerdict
-	warns   bool
+	waiting waiting
 }
 
 // planRun scans the table in one snapshot. It then stores the pages, with the warnings and the recipients that the
@@ -62,20 +62,26 @@ func (p *planning) scan(ctx context.Context, tx pgx.Tx) (err error) {
 	if err := p.scanRows(ctx, tx, p.plan, due, limit); err != nil {
 		return err
 	}
+	p.waiting, err = p.countWaiting(ctx, tx)
+	if err != nil {
+		return err
+	}
+	if !p.announces() {
+		p.waiting.unannounced = 0
+	}
 	// An operator who resumes a held run approves the rows that its plan saw, and no more.
 	var approved int64
 	if p.task.Approved() {
-		approved = p.earlier[run.Candidates] + p.earlier[run.Backlog] - p.earlier[run.Removed]
+		seen := p.earlier[run.Candidates] + p.earlier[run.Backlog] + p.earlier[countOverdueAnnounced]
+		approved = seen - p.earlier[run.Removed]
 	}
-	p.verdict, err = p.guard(ctx, tx, p.task.Run, p.due, approved)
-	if err != nil || p.WarnBefore.Duration == 0 || p.verdict.hold != "" {
-		return err
-	}
-	p.warns, err = p.speaksForDay(ctx, tx, p.task.Run)
-	if err != nil || !p.warns {
-		return err
-	}
-	return p.blame("warn_before", p.noteAccounts(ctx, tx, p.accounts, p.expiring()))
+	p.verdict, err = p.guard(ctx, tx, p.task.Run, p.due+p.waiting.unannounced, approved)
+	return err
+}
+
+// announces reports whether this run warns owners. An account gets one mail a day, so only the day's last run does.
+func (p *planning) announces() bool {
+	return p.warns() && p.isLastOfDay(p.task.Run) && !p.task.Run.Quiet
 }
 
 // noteAccounts adds the accounts of the rows that meet a condition to the set.
@@ -93,15 +99,13 @@ func (p *planning) store(ctx context.Context, tx pgx.Tx) (result run.Result, err
 		result.Hold = p.verdict.hold
 		return result, nil
 	}
+	announced, err := p.keepWarnings(ctx, tx)
+	if err != nil {
+		return result, p.blame("warn_before", err)
+	}
+	result.Counts[run.Expiring] += announced
 	if err := p.freezeRecipients(ctx, tx, p.task, p.accounts); err != nil {
 		return result, err
-	}
-	if p.warns {
-		expiring, err := p.storeWarnings(ctx, tx)
-		if err != nil {
-			return result, p.blame("warn_before", err)
-		}
-		result.Counts[run.Expiring] += expiring
 	}
 	if p.due == 0 && len(p.pages) == 0 {
 		result.Counts[run.Remaining] = -p.earlier[run.Remaining]
@@ -118,7 +122,11 @@ func (p *planning) counts() run.Counts {
 	counts[run.Candidates] = p.candidates - unworked - kept - p.earlier[run.Spared]
 	counts[run.Backlog] = p.due - p.candidates - p.earlier[run.Backlog]
 	counts[run.Expiring] = -p.earlier[run.Expiring]
-	for counter, now := range (run.Counts{countOverGuard: p.verdict.overGuard, run.Remaining: 0, run.Spared: 0}) {
+	replaced := run.Counts{
+		countOverGuard: p.verdict.overGuard, run.Remaining: 0, run.Spared: 0,
+		run.AwaitingWarning: p.waiting.rows, countOverdueAnnounced: p.waiting.unannounced,
+	}
+	for counter, now := range replaced {
 		if change := now - p.earlier[counter]; change != 0 {
 			counts[counter] = change
 		}
@@ -133,7 +141,7 @@ func (p *planning) inherit(ctx context.Context, tx pgx.Tx) error {
 	if len(p.earlier) == 0 {
 		return nil
 	}
-	if err := cmp.Or(queries(tx).keptDelete(ctx, r.ID), queries(tx).expiringDelete(ctx, r.ID)); err != nil {
+	if err := cmp.Or(queries(tx).keptDelete(ctx, r.ID), withdrawWarnings(ctx, tx, r)); err != nil {
 		return err
 	}
 	keyedBy, err := queries(tx).resultsKeyedBy(ctx, r.ID)
@@ -162,30 +170,22 @@ func (p *planning) addRemovedFrom(ctx context.Context, tx pgx.Tx) error {
 //go:embed sql/result_accounts.sql
 var resultAccountsSQL string
 
-func (p *planning) storeWarnings(ctx context.Context, tx pgx.Tx) (expiring int64, err error) {
-	none := expiringInsertParams{RunID: p.task.Run.ID}
-	warnings := none
-	labelled := map[string]int{}
-	query := p.from(p.owner(), p.expiring()) + " ORDER BY " + p.order(byKey)
-	err = postgres.Stream(ctx, tx, query, nil, chunk,
-		func(found pgx.Rows) error {
-			values := found.RawValues()
-			account := string(values[0])
-			label := ""
-			labelled[account]++
-			if labelled[account] <= report.MaxLabels {
-				label = string(values[1])
-			}
-			warnings.Accounts = append(warnings.Accounts, account)
-			warnings.Labels = append(warnings.Labels, label)
-			expiring++
-			return nil
-		},
-		func() error {
-			full := warnings
-			warnings = none
-			labelled = map[string]int{}
-			return queries(tx).expiringInsert(ctx, full)
-		})
-	return expiring, err
+// keepWarnings brings the job's warnings up to date, and returns how many rows it has announced.
+func (p *planning) keepWarnings(ctx context.Context, tx pgx.Tx) (int64, error) {
+	r := p.task.Run
+	if !p.warns() { // Any that are left from an earlier config must not count if the setting comes back.
+		return 0, queries(tx).warningsForget(ctx, r.Job)
+	}
+	if !p.isLastOfDay(r) {
+		return 0, nil
+	}
+	now, err := postgres.Now(ctx, tx)
+	if err != nil {
+		return 0, err
+	}
+	view := p.lookAhead(schedule.Occurrence{Date: r.Date, At: r.ScheduledAt}, now)
+	if err := p.forgetStaleWarnings(ctx, tx, view); err != nil || !p.announces() {
+		return 0, err
+	}
+	return p.announce(ctx, tx, r, view, p.accounts)
 }

@@ -4,6 +4,7 @@ package cleanup
 
 import (
 	"context"
+	"github.com/google/uuid"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"time"
 )
@@ -36,31 +37,6 @@ func (q *querySet) accountsWithRecipients(ctx context.Context, runID int64) ([][
 	return items, nil
 }
 
-const expiringDelete = `-- name: expiringDelete :exec
-DELETE FROM nightjar.page_results WHERE run_id = $1 AND outcome = 'expiring'
-`
-
-func (q *querySet) expiringDelete(ctx context.Context, runID int64) error {
-	_, err := q.db.Exec(ctx, expiringDelete, runID)
-	return err
-}
-
-const expiringInsert = `-- name: expiringInsert :exec
-INSERT INTO nightjar.page_results (run_id, outcome, accounts, labels)
-VALUES ($1, 'expiring', $2, ARRAY(SELECT nullif(label, '') FROM unnest($3::text[]) AS label))
-`
-
-type expiringInsertParams struct {
-	RunID    int64    `json:"run_id"`
-	Accounts []string `json:"accounts"`
-	Labels   []string `json:"labels"`
-}
-
-func (q *querySet) expiringInsert(ctx context.Context, arg expiringInsertParams) error {
-	_, err := q.db.Exec(ctx, expiringInsert, arg.RunID, arg.Accounts, arg.Labels)
-	return err
-}
-
 const keptDelete = `-- name: keptDelete :exec
 DELETE FROM nightjar.page_results WHERE run_id = $1 AND outcome = 'kept'
 `
@@ -71,8 +47,8 @@ func (q *querySet) keptDelete(ctx context.Context, runID int64) error {
 }
 
 const recipientsInsert = `-- name: recipientsInsert :exec
-INSERT INTO nightjar.recipients (run_id, plan_id, accounts, addresses, names, send_at)
-VALUES ($1, $2, $3, $4, $5, $6)
+INSERT INTO nightjar.recipients (run_id, plan_id, accounts, addresses, names, send_at, muted, extras)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 `
 
 type recipientsInsertParams struct {
@@ -82,6 +58,8 @@ type recipientsInsertParams struct {
 	Addresses []string    `json:"addresses"`
 	Names     []string    `json:"names"`
 	SendAt    []time.Time `json:"send_at"`
+	Muted     []bool      `json:"muted"`
+	Extras    []string    `json:"extras"`
 }
 
 func (q *querySet) recipientsInsert(ctx context.Context, arg recipientsInsertParams) error {
@@ -92,6 +70,8 @@ func (q *querySet) recipientsInsert(ctx context.Context, arg recipientsInsertPar
 		arg.Addresses,
 		arg.Names,
 		arg.SendAt,
+		arg.Muted,
+		arg.Extras,
 	)
 	return err
 }
@@ -153,5 +133,58 @@ DELETE FROM nightjar.recipients r WHERE r.run_id = ANY($1::bigint[])
 
 func (q *querySet) scratchDelete(ctx context.Context, runs []int64) error {
 	_, err := q.db.Exec(ctx, scratchDelete, runs)
+	return err
+}
+
+const warningsAreStored = `-- name: warningsAreStored :one
+SELECT EXISTS (SELECT FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+    WHERE n.nspname = 'nightjar' AND c.relname = 'warnings')
+`
+
+// warningsAreStored asks the catalog, which needs no right to use the schema.
+func (q *querySet) warningsAreStored(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, warningsAreStored)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
+}
+
+const warningsForget = `-- name: warningsForget :exec
+DELETE FROM nightjar.warnings WHERE job = $1
+`
+
+func (q *querySet) warningsForget(ctx context.Context, job string) error {
+	_, err := q.db.Exec(ctx, warningsForget, job)
+	return err
+}
+
+const warningsMailed = `-- name: warningsMailed :exec
+UPDATE nightjar.warnings SET mailing_id = $1::uuid, mailed_at = now()
+WHERE job = $2 AND run_id = $3
+`
+
+type warningsMailedParams struct {
+	MailingID uuid.UUID `json:"mailing_id"`
+	Job       string    `json:"job"`
+	RunID     int64     `json:"run_id"`
+}
+
+func (q *querySet) warningsMailed(ctx context.Context, arg warningsMailedParams) error {
+	_, err := q.db.Exec(ctx, warningsMailed, arg.MailingID, arg.Job, arg.RunID)
+	return err
+}
+
+const warningsWithdraw = `-- name: warningsWithdraw :exec
+WITH listed AS (DELETE FROM nightjar.page_results p WHERE p.run_id = $2 AND p.outcome = 'expiring')
+DELETE FROM nightjar.warnings w WHERE w.job = $1 AND w.run_id = $2
+`
+
+type warningsWithdrawParams struct {
+	Job   string `json:"job"`
+	RunID int64  `json:"run_id"`
+}
+
+func (q *querySet) warningsWithdraw(ctx context.Context, arg warningsWithdrawParams) error {
+	_, err := q.db.Exec(ctx, warningsWithdraw, arg.Job, arg.RunID)
 	return err
 }

@@ -3,6 +3,9 @@ package cleanup
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,9 +13,85 @@ import (
 
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
+
+// recipientsQuery gives the user's query these columns, all of them text. Those for the mail's own use follow.
+const (
+	accountColumn = iota
+	emailColumn
+	nameColumn
+	timezoneColumn
+	mutedColumn
+	firstExtraColumn
+)
+
+// maxExtra is the most characters in one of the columns for the mail's own use.
+const maxExtra = 2 * mail.MaxLink
+
+func (s statements) recipientsQuery() string {
+	columns := []string{"account", "email", "name", "timezone", "muted"}
+	for i, name := range columns {
+		switch {
+		case !s.recipientColumns[name]:
+			columns[i] = "''::text"
+		case i == mutedColumn:
+			columns[i] = "(muted::boolean IS TRUE)::text"
+		default:
+			columns[i] = "coalesce(" + name + "::text, '')"
+		}
+	}
+	for _, name := range s.extraColumns {
+		// False is given as empty, so that a template's `if` takes it for false.
+		columns = append(columns, fmt.Sprintf(
+			"nullif(%[1]s::text, CASE pg_typeof(%[1]s) WHEN 'boolean'::regtype THEN 'false' END)",
+			pgx.Identifier{name}.Sanitize()))
+	}
+	return "SELECT " + strings.Join(columns, ", ") + " FROM (" + s.bind(s.Recipients) + ") nightjar_recipients"
+}
+
+// recipientsAmong narrows recipientsQuery by a test of the account, such as "= $1".
+func (s statements) recipientsAmong(test string) string {
+	return "SELECT * FROM (" + s.recipientsQuery() + ") AS listed (nightjar_account) WHERE nightjar_account " + test
+}
+
+// readRecipientColumns also picks the columns that the mail uses. No others are stored, since a query may well be
+// SELECT * over a table with passwords.
+func (b *Bound) readRecipientColumns(ctx context.Context, tx pgx.Tx, s statements) (err error) {
+	if b.Recipients.Empty() {
+		return nil
+	}
+	b.recipientColumns, err = postgres.Columns(ctx, tx, s.bind(b.Recipients))
+	if err != nil {
+		return postgres.BlameUnrun(b.spec.Setting("recipients"), err)
+	}
+	if !b.recipientColumns["account"] || !b.recipientColumns["email"] {
+		return b.spec.Wrong("recipients",
+			`must return columns named account and email, as in "SELECT id AS account, email FROM accounts"`)
+	}
+	names := slices.Sorted(maps.Keys(b.recipientColumns))
+	own := b.terms().Template
+	b.extraColumns = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return name != report.UnsubscribeColumn && !own.Names(name)
+	})
+	if own == (report.Template{}) {
+		return nil
+	}
+	return report.Check(b.spec.Setting("template"), b.terms().template(), names)
+}
+
+// extras returns the columns of a row of recipientsQuery that are for the mail's own use.
+func (s statements) extras(values [][]byte) map[string]string {
+	byName := make(map[string]string, len(s.extraColumns))
+	for i, name := range s.extraColumns {
+		byName[name] = mail.OneLine(string(values[firstExtraColumn+i]), maxExtra)
+	}
+	return byName
+}
+
+func isMuted(values [][]byte) bool { return string(values[mutedColumn]) == "true" }
 
 // freezeRecipients stores the recipients of the plan's accounts before anything is removed, since they may go with
 // the rows.
@@ -23,10 +102,10 @@ func (s statements) freezeRecipients(ctx context.Context, tx pgx.Tx, task *run.T
 	}
 	wanted := func(account []byte) bool { return everyone || accounts.has(account) }
 	reading := recipientsInsertParams{RunID: task.Run.ID, PlanID: task.ID}
-	return s.blame("recipients", s.storeRecipients(ctx, tx, task.Run, reading, wanted, s.recipients()))
+	return s.blame("recipients", s.storeRecipients(ctx, tx, task.Run, reading, wanted, s.recipientsQuery()))
 }
 
-// storeRecipients stores the wanted rows of a query that has the columns of statements.recipients. A recipient that
+// storeRecipients stores the wanted rows of a query that has the columns of recipientsQuery. A recipient that
 // is no address is stored blank, so that its account can be named.
 func (s statements) storeRecipients(
 	ctx context.Context, tx pgx.Tx, r run.Run, none recipientsInsertParams, wanted func(account []byte) bool,
@@ -38,17 +117,13 @@ func (s statements) storeRecipients(
 	return postgres.Stream(ctx, tx, query, args, chunk,
 		func(rows pgx.Rows) error {
 			values := rows.RawValues()
-			if account := values[0]; len(account) == 0 || len(account) > maxAccount || !wanted(account) {
+			if account := values[accountColumn]; len(account) == 0 || len(account) > maxAccount || !wanted(account) {
 				return nil
 			}
-			to := recipient(values)
-			frozen.Accounts = append(frozen.Accounts, string(values[0]))
-			frozen.Addresses = append(frozen.Addresses, to.Email)
-			frozen.Names = append(frozen.Names, to.Name)
 			if s.SendAt != nil {
-				frozen.SendAt = append(frozen.SendAt, sendAt(string(values[3])))
+				frozen.SendAt = append(frozen.SendAt, sendAt(string(values[timezoneColumn])))
 			}
-			return nil
+			return s.addRecipient(&frozen, values)
 		},
 		func() error {
 			full := frozen
@@ -60,10 +135,26 @@ func (s statements) storeRecipients(
 		})
 }
 
-// recipient reads a row of statements.recipients. The address is blank if it is unusable.
+func (s statements) addRecipient(frozen *recipientsInsertParams, values [][]byte) error {
+	to := recipient(values)
+	frozen.Accounts = append(frozen.Accounts, string(values[accountColumn]))
+	frozen.Addresses = append(frozen.Addresses, to.Email)
+	frozen.Names = append(frozen.Names, to.Name)
+	if s.recipientColumns["muted"] {
+		frozen.Muted = append(frozen.Muted, isMuted(values))
+	}
+	if len(s.extraColumns) == 0 {
+		return nil
+	}
+	extras, err := postgres.PortableJSON(s.extras(values))
+	frozen.Extras = append(frozen.Extras, extras)
+	return err
+}
+
+// recipient reads a row of recipientsQuery. The address is blank if it is unusable.
 func recipient(values [][]byte) mail.Address {
-	to, _ := mail.ParseAddress(string(values[1]))
-	to.Name = cmp.Or(mail.OneLine(string(values[2]), 100), to.Name)
+	to, _ := mail.ParseAddress(string(values[emailColumn]))
+	to.Name = cmp.Or(mail.OneLine(string(values[nameColumn]), 100), to.Name)
 	// The name goes back into the database, whose encoding may lack the mark that ends a name which was cut.
 	if start, cut := strings.CutSuffix(to.Name, "…"); cut {
 		to.Name = start + "..."

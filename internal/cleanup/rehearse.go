@@ -17,6 +17,7 @@ import (
 
 // rehearse removes one matching row as a run would, without any teardown call, and rolls that back.
 func (s statements) rehearse(ctx context.Context) (run.Finding, error) {
+	s.promise.waived = true
 	var one rows
 	err := s.read(ctx, func(tx pgx.Tx) (err error) {
 		sel := selection{addressing: s.planAddressing()}

@@ -138,7 +138,7 @@ func (r *removal) catchUp(ctx context.Context, cause error) (err error) {
 		return cause
 	}
 	err = r.check(ctx)
-	r.statements = r.at(r.cutoff)
+	r.table = r.described.Load()
 	return err
 }
 
@@ -172,7 +172,7 @@ func (r *removal) store(ctx context.Context, tx pgx.Tx, f *fate) (run.Result, er
 		}
 		counts[run.KeptAs(string(why))] = int64(len(kept))
 		sel := r.selecting(kept)
-		owners := r.from(r.account()+", NULL::text", sel.sql)
+		owners := r.from(r.unnamed(), sel.sql)
 		if _, err := r.record(ctx, tx, r.destination(), outcomeKept, owners, sel.args); err != nil {
 			return run.Result{}, err
 		}

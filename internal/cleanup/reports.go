@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -64,20 +63,27 @@ func (w *writer) writeReports(ctx context.Context, tx pgx.Tx, p period) error {
 			results = fmt.Sprintf(sharedResultsSQL, strings.Join(sections, " UNION ALL "))
 			args = append(args, m.Jobs)
 		}
-		return newest.Envelope.Enqueue(ctx, tx, m, fmt.Sprintf(reportRowsSQL, recipients, results), args...)
+		id, err := newest.Envelope.Enqueue(ctx, tx, m, fmt.Sprintf(reportRowsSQL, recipients, results), args...)
+		if err != nil {
+			return err
+		}
+		return noteMailed(ctx, tx, p, id)
 	})
 }
 
 // sharedData returns what all of a period's reports have in common.
 func sharedData(p period) report.Data {
 	data := report.Data{Job: p.Newest().Terms.Report, Date: p[0].Date}
-	var longestWarning time.Duration
 	for _, part := range p.ByJob() {
 		newest := part.Newest()
-		data.Sections = append(data.Sections, newest.Terms.section(newest.Run))
-		longestWarning = max(longestWarning, newest.Terms.WarnBefore)
+		section := newest.Terms.section(newest.Run)
+		section.Title = newest.Terms.Title
+		section.Noun = newest.Terms.Noun
+		data.Sections = append(data.Sections, section)
 	}
-	data.Verb = report.CommonVerb(data.Sections)
-	data.Within = report.Span(longestWarning)
+	data.Verb, data.Noun = report.CommonWording(data.Sections)
+	if !p.Newest().Terms.Shared {
+		data.Title = data.Sections[0].Title
+	}
 	return data
 }

@@ -47,12 +47,12 @@ const recordedRows = "nightjar_rows"
 // keyedBy is the fingerprint of the expression that a result's accounts come from.
 func (j *Job) keyedBy() string { return run.Fingerprint(j.Account.String()) }
 
-// record runs a statement that gives the (account, label) of some rows, stores those as a result, and returns their
-// number. It fails with unknownOwners if one was removed from an account whose recipients have not been read.
+// record runs a statement that gives the (account, label, link) of some rows, stores those as a result, and returns
+// their number. It fails with unknownOwners if one was removed from an account whose recipients have not been read.
 func (s statements) record(
 	ctx context.Context, tx pgx.Tx, to *destination, what outcome, statement string, args []any, alongside ...string,
 ) (count int64, err error) {
-	with := "WITH " + recordedRows + " (account, label) AS (" + statement + ") "
+	with := "WITH " + recordedRows + " (account, label, link) AS (" + statement + ") "
 	for i, further := range alongside {
 		with += fmt.Sprintf(", nightjar_alongside%d AS (%s) ", i, further)
 	}
@@ -67,7 +67,7 @@ func (s statements) record(
 	}
 	tellsOwners := what == outcomeRemoved && s.mailsAccounts()
 	store := fmt.Sprintf(`, nightjar_stored AS (
-		INSERT INTO nightjar.page_results (run_id, page_id, outcome, keyed_by, accounts, labels, sizes)
+		INSERT INTO nightjar.page_results (run_id, page_id, outcome, keyed_by, accounts, labels, links, sizes)
 		SELECT %d, %d, '%s', '%s', * FROM (%s) AS entries
 		RETURNING CASE WHEN %t THEN accounts END AS accounts,
 			coalesce((SELECT sum(size) FROM unnest(sizes) AS size), cardinality(accounts))::bigint AS size)

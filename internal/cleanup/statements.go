@@ -2,11 +2,13 @@ package cleanup
 
 import (
 	_ "embed"
+	"fmt"
 	"regexp"
 	"strings"
 	"time"
 
 	"github.com/nightjar-run/nightjar/internal/cleanup/family"
+	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 )
 
@@ -17,9 +19,18 @@ type statements struct {
 	*Bound
 	cutoff time.Time
 	table  *family.Table
+
+	promise promise
 }
 
-func (b *Bound) at(cutoff time.Time) statements { return statements{b, cutoff, b.described.Load()} }
+func (b *Bound) at(cutoff time.Time) statements {
+	return statements{Bound: b, cutoff: cutoff, table: b.described.Load()}
+}
+
+func (s statements) withCutoff(cutoff time.Time) statements {
+	s.cutoff = cutoff
+	return s
+}
 
 func (s statements) bind(f postgres.Fragment) string {
 	return f.Bind(func(string) string { return postgres.Instant(s.cutoff) })
@@ -27,6 +38,14 @@ func (s statements) bind(f postgres.Fragment) string {
 
 // where is true of the rows that are due to go.
 func (s statements) where() string {
+	if s.warns() {
+		return "(" + s.matches() + " AND " + s.warned() + ")"
+	}
+	return s.matches()
+}
+
+// matches is true of the rows that the rule picks.
+func (s statements) matches() string {
 	rule := "(" + s.bind(s.Where) + ")"
 	conditions := []string{rule}
 	for _, zone := range s.zones {
@@ -70,20 +89,25 @@ func (s statements) label() string {
 
 func (s statements) owner() string { return s.account() + ", " + s.label() }
 
-// reported is owner as a result stores it. Only an account's own report has a use for labels.
-func (s statements) reported() string {
-	if !s.mailsAccounts() {
-		return s.account() + ", NULL::text"
+// link is empty for a row that has none, and NULL if the job has no links. One that is too long is left out, not cut.
+func (s statements) link() string {
+	if s.Link.Empty() {
+		return "NULL::text"
 	}
-	return s.owner()
+	return fmt.Sprintf(
+		"CASE WHEN length(%[1]s) <= %[2]d THEN %[1]s ELSE '' END", "("+s.bind(s.Link)+")::text", mail.MaxLink,
+	)
 }
 
-// expiring is true of the rows that do not match yet and will within warn_before.
-func (s statements) expiring() string {
-	later := s
-	later.cutoff = s.cutoff.Add(s.WarnBefore.Duration)
-	return later.where() + " AND " + s.where() + " IS NOT TRUE"
+// reported is a row as a result stores it. Only an account's own report has a use for labels and links.
+func (s statements) reported() string {
+	if !s.mailsAccounts() {
+		return s.unnamed()
+	}
+	return s.owner() + ", " + s.link()
 }
+
+func (s statements) unnamed() string { return s.account() + ", NULL::text, NULL::text" }
 
 // lock takes the rows that nobody else holds. It never waits for the application.
 func (s statements) lock(columns string, sel selection) string {
@@ -108,17 +132,4 @@ func (s statements) before(f postgres.Fragment, sel selection) string {
 		return with + batch + ", " + statement[len(with):]
 	}
 	return "WITH " + batch + " " + statement
-}
-
-// recipients gives the user's query four text columns: account, email, name and timezone.
-func (s statements) recipients() string {
-	columns := []string{"account", "email", "name", "timezone"}
-	for i, name := range columns {
-		if s.recipientColumns[name] {
-			columns[i] = "coalesce(" + name + "::text, '')"
-		} else {
-			columns[i] = "''::text"
-		}
-	}
-	return "SELECT " + strings.Join(columns, ", ") + " FROM (" + s.bind(s.Recipients) + ") nightjar_recipients"
 }

@@ -23,7 +23,8 @@ func (w *writer) writeSummary(ctx context.Context, tx pgx.Tx, p period) error {
 		}
 		sections = append(sections, section)
 	}
-	total := report.Data{Job: "cleanup", Date: p[0].Date, Verb: report.CommonVerb(sections), Summary: &report.Summary{}}
+	total := report.Data{Job: "cleanup", Date: p[0].Date, Summary: &report.Summary{}}
+	total.Verb, _ = report.CommonWording(sections)
 	sections, err := withLateJobs(ctx, tx, p, sections)
 	if err != nil {
 		return err
@@ -79,7 +80,8 @@ func figures(counts run.Counts) []report.Figure {
 		{Name: "Renewed or already gone", Count: counts[run.Spared]},
 		{Name: "Backlog beyond max_rows", Count: counts[run.Backlog]},
 		{Name: "Remaining, still overdue", Count: counts[run.Remaining]},
-		{Name: "Expiring soon", Count: counts[run.Expiring]},
+		{Name: "Announced to their owners", Count: counts[run.Expiring]},
+		{Name: "Waiting for their warning", Count: counts[run.AwaitingWarning]},
 		{Name: "Partitions dropped", Count: counts[countPartitions]},
 	}
 	if tables := counts.Tables(); len(tables) > 1 {

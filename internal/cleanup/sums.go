@@ -47,15 +47,10 @@ func (s *sums) table(ctx context.Context, tx pgx.Tx, statement string, blanks ..
 	return name, failure.While("summing up by account", err)
 }
 
-// results returns the table of one job's results. A cancelled run warns nobody, since its rule is in doubt.
+// results returns the table of one job's results.
 func (s *sums) results(ctx context.Context, tx pgx.Tx, p period) (string, error) {
-	var warner int64
-	for _, e := range p {
-		if e.Counts[run.Expiring] > 0 && !e.Cancelling {
-			warner = e.ID
-		}
-	}
-	return s.table(ctx, tx, resultsSQL, idList(p), report.MaxLabels, p.Newest().ID, warner)
+	newest := p.Newest()
+	return s.table(ctx, tx, resultsSQL, idList(p), report.MaxLabels, newest.ID, newest.Terms.Links)
 }
 
 func (s *sums) recipients(ctx context.Context, tx pgx.Tx, p period) (string, error) {
@@ -87,7 +82,9 @@ func (s *sums) tally(ctx context.Context, tx pgx.Tx, p period) (t tally, err err
 			return err
 		}
 		var result accountResult
-		columns := []any{&result.account, &result.removed, &result.hasNews, &result.usable, &result.unusable}
+		columns := []any{
+			&result.account, &result.removed, &result.hasNews, &result.usable, &result.unusable, &result.muted,
+		}
 		// Each transaction has other tables under the same names, so the statement's description must not be cached.
 		rows, _ := tx.Query(ctx, fmt.Sprintf(accountResultsSQL, results, recipients), pgx.QueryExecModeDescribeExec)
 		_, err = pgx.ForEachRow(rows, columns, func() error {

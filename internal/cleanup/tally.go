@@ -25,6 +25,8 @@ type accountResult struct {
 	// usable counts the account's recipients that are addresses, and unusable says that it has one that is not.
 	usable   int64
 	unusable bool
+	// muted says that it has a recipient who wants no mail, and who counts as neither.
+	muted bool
 }
 
 // tally sums up accounts for operators, in constant memory. The dry run and the finalizer both count with it, so that
@@ -55,7 +57,7 @@ func (t *tally) add(result accountResult) {
 	}
 	switch {
 	case !t.hasRecipients:
-	case result.hasNews && result.usable == 0:
+	case result.hasNews && result.usable == 0 && !result.muted:
 		list(&t.unreachable, name)
 	case result.unusable && (result.hasNews || t.tellsEveryone):
 		list(&t.unusable, name)

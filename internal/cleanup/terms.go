@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/nightjar-run/nightjar/internal/delivery"
 	"github.com/nightjar-run/nightjar/internal/mailing"
@@ -23,10 +22,11 @@ type terms struct {
 	wording
 	Envelope delivery.Envelope `json:"envelope"`
 	Report   string            `json:"report"`
-	// Shared says that other jobs name the same report, and Teardown that one of them all may strand rows.
-	Shared     bool          `json:"shared,omitempty"`
-	Teardown   bool          `json:"teardown,omitempty"`
-	WarnBefore time.Duration `json:"warn_before,omitempty"`
+	// Shared says that other jobs name the same report. Teardown says that one of them all may strand rows, and Warns
+	// that one has warn_before.
+	Shared   bool `json:"shared,omitempty"`
+	Teardown bool `json:"teardown,omitempty"`
+	Warns    bool `json:"warns,omitempty"`
 	// ByAccount says that the results are kept by account, TellsAccounts that accounts are to hear of them, and
 	// TellsEveryone that those with no news are too.
 	ByAccount     bool `json:"by_account,omitempty"`
@@ -37,7 +37,10 @@ type terms struct {
 
 // wording is what every run keeps of its job's settings, so that it can be cancelled and reported without them.
 type wording struct {
-	Verb string `json:"verb,omitempty"`
+	Verb  string      `json:"verb,omitempty"`
+	Title string      `json:"title,omitempty"`
+	Noun  report.Noun `json:"noun,omitzero"`
+	Links bool        `json:"links,omitempty"`
 	// Template has only the parts that the user wrote.
 	Template report.Template `json:"template,omitzero"`
 }
@@ -45,11 +48,12 @@ type wording struct {
 // terms returns the terms that do not depend on the run.
 func (j *Job) terms() terms {
 	t := terms{
-		wording: wording{Verb: j.Verb}, Report: j.Report, Shared: len(j.sharers) > 1, Teardown: j.retired,
-		WarnBefore: j.WarnBefore.Duration, ByAccount: !j.Account.Empty() || j.retired,
+		wording: j.wording, Report: j.Report, Shared: len(j.sharers) > 1, Teardown: j.retired,
+		ByAccount: !j.Account.Empty() || j.retired,
 	}
 	for _, sharer := range j.sharers {
-		t.Template = cmp.Or(t.Template, sharer.Template)
+		t.Template = cmp.Or(t.Template, sharer.wording.Template)
+		t.Warns = t.Warns || sharer.warns()
 		t.Teardown = t.Teardown || sharer.Teardown != nil
 	}
 	if j.mail != nil {
@@ -73,6 +77,9 @@ func (t terms) template() report.Template {
 		builtIn = report.Shared(report.KindReport)
 	}
 	template := t.Template.Or(builtIn)
+	if t.Warns {
+		template = template.WithWarning()
+	}
 	if t.Teardown {
 		return template.WithStranded()
 	}
@@ -81,15 +88,15 @@ func (t terms) template() report.Template {
 
 // section returns the wording of a job's part in a mail.
 func (t terms) section(r run.Run) report.Data {
-	return report.Data{Job: r.Job, Date: r.Date, Verb: t.Verb, Within: report.Span(t.WarnBefore)}
+	return report.Data{Job: r.Job, Date: r.Date, Verb: t.Verb}
 }
 
 func (j *Job) isLastOfDay(r run.Run) bool {
 	return !j.Frequent() || !r.ScheduledAt.Before(j.At(r.Date))
 }
 
-// speaksForDay reports whether it falls to this run to say what an account hears once a day: its warnings, or that
-// there is no news. That is the day's last run, unless it repeats one that has said the same.
+// speaksForDay reports whether it falls to this run to say that an account has no news. That is the day's last run,
+// unless it repeats one that has said the same.
 func (j *Job) speaksForDay(ctx context.Context, db postgres.DB, r run.Run) (bool, error) {
 	if r.Revision == 1 || !j.isLastOfDay(r) {
 		return j.isLastOfDay(r), nil

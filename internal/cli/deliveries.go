@@ -62,23 +62,11 @@ type deliveriesShow struct {
 	Format
 }
 
-type deliveryDetail struct {
-	delivery.Entry
-	History []delivery.Event `json:"history"`
-}
-
 func (c *deliveriesShow) Run(ctx context.Context, a *app.App) error {
 	if err := a.Start(ctx); err != nil {
 		return err
 	}
-	entries, err := delivery.Find(ctx, a.Pool, delivery.Filter{IDs: []int64{c.ID}}, 1)
-	if err != nil {
-		return err
-	} else if len(entries) == 0 {
-		return failure.Usage.Errorf("there is no delivery %d; `nightjar deliveries list` shows their ids", c.ID)
-	}
-	d := deliveryDetail{Entry: entries[0]}
-	d.History, err = delivery.History(ctx, a.Pool, d.ID)
+	d, err := delivery.Tell(ctx, a.Pool, c.ID)
 	if err != nil {
 		return err
 	}
@@ -104,6 +92,11 @@ func (c *deliveriesShow) Run(ctx context.Context, a *app.App) error {
 			s.row(at(&d.DueAt), "due", "")
 		default:
 			s.row(at(d.SettledAt), d.State, d.Receipt)
+		}
+		if d.Mail == nil {
+			s.line("\nThe mail cannot be shown: %s.", d.NoMail)
+		} else {
+			s.mail(*d.Mail)
 		}
 	})
 }

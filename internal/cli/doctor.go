@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"time"
 
@@ -71,8 +72,8 @@ func (d *Doctor) Run(ctx context.Context, a *app.App) error {
 		c.say(run.Fine, "broker", broker.URLSetting+" is not set, so runners send their own reports", "")
 	} else {
 		c.check("broker", a.Broker.Check(ctx), "connected, and "+broker.Queue+" is declared",
-			"Check the URL, that its virtual host exists, and that its user may configure, "+
-				"write and read names that start with nightjar.")
+			"Check the URL, that its virtual host exists, and that its user may write and read names that start "+
+				"with nightjar. To create the queue, it must also be allowed to configure them.")
 	}
 	c.mail(ctx, d.SendTest)
 	if c.problems > 0 {
@@ -151,18 +152,33 @@ func (c *checkup) mail(ctx context.Context, to mail.Address) {
 	case c.Transport == nil:
 		c.check("mail", mail.ErrNoTransport, "", "")
 	case to.Email != "":
-		err := mail.SendOne(ctx, c.Transport, &mail.Message{
-			Key: rand.Text(), From: c.Config.Mail.From, To: to, Date: time.Now(),
+		reply, err := mail.SendOne(ctx, c.Transport, &mail.Message{
+			Key: rand.Text(), From: c.Config.Mail.From, ReplyTo: c.Config.Mail.ReplyTo, To: to, Date: time.Now(),
 			Subject: "Nightjar test", Text: "This is the test mail that `nightjar doctor` was asked to send.\n",
 		})
 		fix := "Check " + mail.URLSetting + ", and that the provider lets you send as mail.from."
-		c.check("mail", err, "the provider accepted the test mail", fix)
+		c.check("mail", withWords(err), "the provider accepted the test mail"+saying(reply), fix)
 	default:
 		conn, err := c.Transport.Dial(ctx)
 		fix := "Check the host, port and login in " + mail.URLSetting + "."
-		c.check("mail", err, "no fault in connecting; only --send-test ADDRESS proves sending", fix)
+		c.check("mail", withWords(err), "no fault in connecting; only --send-test ADDRESS proves sending", fix)
 		if err == nil {
 			conn.Close()
 		}
 	}
+}
+
+// withWords adds the provider's own words to a refusal. Logs leave them out, since they may quote an address.
+func withWords(err error) error {
+	if refusal, ok := errors.AsType[mail.Refusal](err); ok {
+		return fmt.Errorf("%w%s", err, saying(refusal.Words))
+	}
+	return err
+}
+
+func saying(words string) string {
+	if words == "" {
+		return ""
+	}
+	return `, saying "` + mail.OneLine(words, 1000) + `"`
 }

@@ -1,15 +1,18 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/nightjar-run/nightjar/internal/app"
 	"github.com/nightjar-run/nightjar/internal/cleanup"
 	"github.com/nightjar-run/nightjar/internal/config"
+	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/schedule"
@@ -38,12 +41,30 @@ func (c *Cleanup) dryRun(ctx context.Context, a *app.App) error {
 	if err != nil {
 		return err
 	}
-	p, err := job.DryRun(ctx, a.Pool, occurrence)
+	trial := cleanup.Trial{Occurrence: occurrence, NoReports: c.NoReports, NoWarnings: c.NoWarnings, MailOf: c.Account}
+	p, err := job.DryRun(ctx, a.Pool, trial)
 	if p == nil {
 		return err
 	}
 	printErr := show(c.Format, p, func(s *screen) { printPreview(s, p, job.Zone, a.Config.Mail != nil) })
-	return errors.Join(err, printErr)
+	return errors.Join(err, printErr, c.writeEML(p))
+}
+
+func (c *Cleanup) writeEML(p *cleanup.Preview) error {
+	switch {
+	case c.EML == "":
+		return nil
+	case p.Email == nil:
+		return failure.InArgument("--eml", "there is no mail to write")
+	case p.Email.From == "":
+		return failure.InArgument("--eml", "the config has no [mail] table, so the mail has no sender")
+	}
+	var eml bytes.Buffer
+	p.Email.Message.WriteMIME(&eml)
+	if err := os.WriteFile(c.EML, eml.Bytes(), 0o600); err != nil {
+		return failure.InArgument("--eml", "%w", err)
+	}
+	return nil
 }
 
 func printPreview(s *screen, p *cleanup.Preview, zone schedule.Zone, mails bool) {
@@ -57,8 +78,14 @@ func printPreview(s *screen, p *cleanup.Preview, zone schedule.Zone, mails bool)
 	if p.Backlog > 0 {
 		s.row("Backlog", fmt.Sprintf("%d more match, beyond max_rows", p.Backlog))
 	}
+	if p.AwaitingWarning > 0 {
+		s.row("Waiting", fmt.Sprintf("%d more match, and wait until their warning is old enough", p.AwaitingWarning))
+	}
 	if p.Expiring > 0 {
-		s.row("Warnings", report.Count(p.Expiring, "row")+" expiring soon")
+		s.row(
+			"Warnings",
+			fmt.Sprintf("%s would be announced, to go from %s", report.Count(p.Expiring, "row"), p.RemovalDate),
+		)
 	}
 	s.row("Guard", cmp.Or(p.Hold, "passes"))
 	if p.Hold != "" {
@@ -91,12 +118,18 @@ func printPreview(s *screen, p *cleanup.Preview, zone schedule.Zone, mails bool)
 		first := u.First[:min(len(u.First), report.MaxLabels)]
 		s.row("No recipient", report.Count(u.Count, "account")+": "+strings.Join(first, ", "))
 	}
+	if p.TooSlow != "" {
+		s.row("Too slow", p.TooSlow)
+	}
+	if p.NoEmail != "" {
+		s.line("\nThe account would get no email: %s.", p.NoEmail)
+	}
 	if p.Email != nil {
 		s.line("")
 		if !mails {
 			s.line("Nothing is emailed until the config has [mail].")
 		}
-		s.row("The email for account " + p.Email.Account + ":")
-		s.line("\nSubject: %s\n\n%s", p.Email.Subject, strings.TrimSpace(p.Email.Text))
+		s.row("The email for account " + p.Email.Account + ", to " + p.Email.To + ":")
+		s.mail(p.Email.Content)
 	}
 }

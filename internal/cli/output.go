@@ -61,3 +61,17 @@ func moment(t *time.Time, zone schedule.Zone) string {
 	}
 	return t.In(zone.Location()).Format("2006-01-02 15:04:05 MST")
 }
+
+// mail writes a mail's subject and its text.
+func (s *screen) mail(m mail.Content) {
+	s.line("\nSubject: %s\n\n%s", m.Subject, strings.TrimSpace(m.Text))
+}
+
+// note prints a remark on a result. It goes to stderr if the result is JSON.
+func (f Format) note(text string) {
+	if f.JSON {
+		fmt.Fprintln(os.Stderr, text)
+	} else {
+		fmt.Println(text)
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/nightjar-run/nightjar/internal/app"
 	"github.com/nightjar-run/nightjar/internal/cleanup"
 	"github.com/nightjar-run/nightjar/internal/config"
+	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile"
 	"github.com/nightjar-run/nightjar/internal/run"
@@ -23,6 +24,10 @@ type Cleanup struct {
 	Again     bool          `help:"Run an occurrence again whose run has ended, under today's config."`
 	DryRun    bool          `help:"Show what the run would do, and change nothing."`
 	NoReports bool          `help:"Email no account about this run, as for a first backlog."`
+
+	NoWarnings bool   `help:"Remove rows whose owners have not been warned for warn_before, as for a first backlog."`
+	Account    string `help:"With --dry-run, show this account's mail."`
+	EML        string `help:"With --dry-run, also write the mail to this file." placeholder:"FILE.eml"`
 	app.Budget
 	Format
 }
@@ -32,8 +37,22 @@ func (c *Cleanup) Run(ctx context.Context, a *app.App) error {
 	if c.DryRun {
 		return c.dryRun(ctx, a)
 	}
+	if c.Account != "" || c.EML != "" {
+		return failure.Usage.Errorf("--account and --eml need --dry-run; a real run is for all accounts")
+	}
 	request := run.Request{From: c.Date, To: c.Date, NoReports: c.NoReports, Again: c.Again}
-	return launch[*cleanup.Job](ctx, a, c.Job, request, c.Budget, c.Format)
+	if c.NoWarnings {
+		request.WarningsWaived = new(Signed{}.signature())
+	}
+	err := launch[*cleanup.Job](ctx, a, c.Job, request, c.Budget, c.Format)
+	if err != nil || !c.NoReports || c.NoWarnings {
+		return err
+	}
+	if job, _ := config.JobOf[*cleanup.Job](a.Config, c.Job); job.WarnBefore.Duration > 0 {
+		c.note("With --no-reports nobody is warned, so only the rows that were already warned of can go. " +
+			"Add --no-warnings to remove the others too.")
+	}
+	return nil
 }
 
 // Reconcile is the reconcile command.

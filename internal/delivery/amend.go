@@ -43,11 +43,6 @@ func Find(ctx context.Context, db postgres.DB, f Filter, most int) ([]Entry, err
 	return queries(db).deliveryFind(ctx, f.params(most))
 }
 
-// History returns what has happened to a delivery so far, oldest first.
-func History(ctx context.Context, db postgres.DB, id int64) ([]Event, error) {
-	return queries(db).historyList(ctx, id)
-}
-
 // Amended says what an operator's change has touched.
 type Amended struct {
 	Deliveries int

@@ -50,6 +50,7 @@ func (d *Loaded) Key(generation int) string {
 type compiledMailing struct {
 	stored   mailingGetRow
 	from     mail.Address
+	replyTo  mail.Address
 	renderer *report.Renderer
 	// fault is why the mailing cannot be rendered, if it cannot.
 	fault error
@@ -79,6 +80,7 @@ func (c *mailingCache) get(ctx context.Context, db postgres.DB, id uuid.UUID) (*
 		return nil, err
 	}
 	m := &compiledMailing{stored: row}
+	m.replyTo, _ = mail.ParseAddress(row.ReplyTo) // There may be none.
 	m.from, m.fault = mail.ParseAddress(row.Sender)
 	if m.fault == nil {
 		m.renderer, m.fault = report.Compile(row.Template)
@@ -90,14 +92,16 @@ func (c *mailingCache) get(ctx context.Context, db postgres.DB, id uuid.UUID) (*
 	return m, nil
 }
 
-// render makes a delivery's mail from stored data alone, so that every try gives the same bytes.
-func (m *compiledMailing) render(row *deliveryLoadRow, redirect mail.Address) *Loaded {
+// errErased is the fault of a delivery whose report has been pruned or deleted.
+var errErased = errors.New("what it says has been deleted from the database")
+
+// load makes a delivery ready to send.
+func (m *compiledMailing) load(row *deliveryLoadRow, redirect mail.Address) *Loaded {
 	// A mailing that was made for staging stays redirected, whatever the worker's own config says.
 	redirect.Email = cmp.Or(redirect.Email, m.stored.Redirect)
 	d := &Loaded{
 		Message:    outbox.Message{Mailing: row.MailingID, Delivery: row.ID},
 		Settled:    row.Settled,
-		Fault:      m.fault,
 		Account:    row.Account,
 		Recipient:  row.Recipient,
 		Sender:     m.stored.Sender,
@@ -105,25 +109,36 @@ func (m *compiledMailing) render(row *deliveryLoadRow, redirect mail.Address) *L
 		Redirected: redirect.Email != "",
 		Tries:      row.Tries,
 	}
-	if row.Erased {
-		d.Fault = errors.New("what it says has been deleted from the database")
-	}
-	if d.Settled || d.Fault != nil {
-		return d
-	}
-	d.Mail = &mail.Message{
-		Date: m.stored.CreatedAt, From: m.from, To: mail.Address{Name: row.Name, Email: row.Recipient},
-	}
-	data, err := m.data(row)
-	if err == nil {
-		err = m.renderer.Render(data, d.Mail)
-	}
-	d.Fault = err
-	if d.Redirected {
-		d.Mail.To = redirect
-		d.Mail.Subject = "[for " + row.Recipient + "] " + d.Mail.Subject
+	if !d.Settled {
+		d.Mail, d.Fault = m.render(row, redirect)
 	}
 	return d
+}
+
+// render makes a delivery's mail from stored data alone, so that every try gives the same bytes.
+func (m *compiledMailing) render(row *deliveryLoadRow, redirect mail.Address) (*mail.Message, error) {
+	if row.Erased {
+		return nil, errErased
+	}
+	if m.fault != nil {
+		return nil, m.fault
+	}
+	message := &mail.Message{
+		Date: *cmp.Or(row.Dated, &m.stored.CreatedAt), From: m.from, ReplyTo: m.replyTo,
+		To: mail.Address{Name: row.Name, Email: row.Recipient},
+	}
+	data, err := m.data(row)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.renderer.Render(data, message); err != nil {
+		return nil, err
+	}
+	if redirect.Email != "" {
+		message.To = redirect
+		message.Subject = "[for " + row.Recipient + "] " + message.Subject
+	}
+	return message, nil
 }
 
 // data puts what is a delivery's own together with what its mailing shares.
@@ -133,33 +148,28 @@ func (m *compiledMailing) data(row *deliveryLoadRow) (*report.Data, error) {
 	data.Name = row.Name
 	data.Kept = row.Kept
 	data.Removed = row.Removed
-	data.Labels = oneLineEach(row.Labels)
+	data.Labels = row.Labels
 	data.Expiring = row.Expiring
-	data.ExpiringLabels = oneLineEach(row.ExpiringLabels)
+	data.ExpiringLabels = row.ExpiringLabels
 	data.Stranded = row.Stranded
-	data.StrandedLabels = oneLineEach(row.StrandedLabels)
+	data.StrandedLabels = row.StrandedLabels
 	if m.stored.Kind != report.KindReport {
 		data.Sections = slices.Clone(data.Sections) // Rendering derives their fields.
 		return &data, nil
 	}
 	var own []report.Data
-	if row.Sections != nil {
-		if err := json.Unmarshal(row.Sections, &own); err != nil {
-			return nil, fmt.Errorf("its sections cannot be read: %w", err)
-		}
-	}
-	for _, section := range own {
-		oneLineEach(section.Labels)
-		oneLineEach(section.ExpiringLabels)
-		oneLineEach(section.StrandedLabels)
+	err := errors.Join(decode(row.Details, &data), decode(row.Extras, &data.Recipient), decode(row.Sections, &own))
+	if err != nil {
+		return nil, fmt.Errorf("its details cannot be read: %w", err)
 	}
 	data.FillSections(own)
 	return &data, nil
 }
 
-func oneLineEach(labels []string) []string {
-	for i, label := range labels {
-		labels[i] = mail.OneLine(label, 200)
+// decode reads a column that may be NULL.
+func decode[Value any](stored []byte, into *Value) error {
+	if stored == nil {
+		return nil
 	}
-	return labels
+	return json.Unmarshal(stored, into)
 }

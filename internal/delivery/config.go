@@ -20,6 +20,7 @@ import (
 // Config is the [mail] table.
 type Config struct {
 	From         mail.Address      `toml:"from"`
+	ReplyTo      mail.Address      `toml:"reply_to"`
 	Operators    []mail.Address    `toml:"operators"`
 	Connections  int               `toml:"connections"`
 	Lease        schedule.Duration `toml:"lease"`

@@ -36,7 +36,7 @@ func (l *Ledger) load(ctx context.Context, ids []int64) (map[outbox.Message]*Loa
 		if err != nil {
 			return nil, err
 		}
-		d := mailing.render(&rows[i], l.Config.RedirectTo)
+		d := mailing.load(&rows[i], l.Config.RedirectTo)
 		loaded[d.Message] = d
 	}
 	return loaded, nil

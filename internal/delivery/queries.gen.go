@@ -543,28 +543,31 @@ SELECT d.id, d.mailing_id, d.account, d.recipient, d.tries, (d.settled_at IS NOT
     (r.delivery_id IS NULL)::boolean AS erased,
     coalesce(r.name, '') AS name, coalesce(r.removed, 0) AS removed, coalesce(r.kept, 0) AS kept,
     coalesce(r.expiring, 0) AS expiring, coalesce(r.stranded, 0) AS stranded,
-    r.labels, r.expiring_labels, r.stranded_labels, r.sections
+    r.labels, r.expiring_labels, r.stranded_labels, r.sections, r.details, r.extras, r.dated
 FROM nightjar.deliveries d LEFT JOIN nightjar.reports r ON r.delivery_id = d.id AND r.delivery_id = ANY($1::bigint[])
 WHERE d.id = ANY($1::bigint[])
 `
 
 type deliveryLoadRow struct {
-	ID             int64     `json:"id"`
-	MailingID      uuid.UUID `json:"mailing_id"`
-	Account        string    `json:"account"`
-	Recipient      string    `json:"recipient"`
-	Tries          int       `json:"tries"`
-	Settled        bool      `json:"settled"`
-	Erased         bool      `json:"erased"`
-	Name           string    `json:"name"`
-	Removed        int64     `json:"removed"`
-	Kept           int64     `json:"kept"`
-	Expiring       int64     `json:"expiring"`
-	Stranded       int64     `json:"stranded"`
-	Labels         []string  `json:"labels"`
-	ExpiringLabels []string  `json:"expiring_labels"`
-	StrandedLabels []string  `json:"stranded_labels"`
-	Sections       []byte    `json:"sections"`
+	ID             int64      `json:"id"`
+	MailingID      uuid.UUID  `json:"mailing_id"`
+	Account        string     `json:"account"`
+	Recipient      string     `json:"recipient"`
+	Tries          int        `json:"tries"`
+	Settled        bool       `json:"settled"`
+	Erased         bool       `json:"erased"`
+	Name           string     `json:"name"`
+	Removed        int64      `json:"removed"`
+	Kept           int64      `json:"kept"`
+	Expiring       int64      `json:"expiring"`
+	Stranded       int64      `json:"stranded"`
+	Labels         []string   `json:"labels"`
+	ExpiringLabels []string   `json:"expiring_labels"`
+	StrandedLabels []string   `json:"stranded_labels"`
+	Sections       []byte     `json:"sections"`
+	Details        []byte     `json:"details"`
+	Extras         []byte     `json:"extras"`
+	Dated          *time.Time `json:"dated"`
 }
 
 // A settled delivery's report may have been pruned, and any report may have been deleted by SQL.
@@ -594,6 +597,9 @@ func (q *querySet) deliveryLoad(ctx context.Context, ids []int64) ([]deliveryLoa
 			&i.ExpiringLabels,
 			&i.StrandedLabels,
 			&i.Sections,
+			&i.Details,
+			&i.Extras,
+			&i.Dated,
 		); err != nil {
 			return nil, err
 		}
@@ -827,7 +833,7 @@ func (q *querySet) mailingExists(ctx context.Context, arg mailingExistsParams) (
 }
 
 const mailingGet = `-- name: mailingGet :one
-SELECT kind, job, date, sender, redirect, template, shared, created_at FROM nightjar.mailings WHERE id = $1
+SELECT kind, job, date, sender, reply_to, redirect, template, shared, created_at FROM nightjar.mailings WHERE id = $1
 `
 
 type mailingGetRow struct {
@@ -835,6 +841,7 @@ type mailingGetRow struct {
 	Job       string          `json:"job"`
 	Date      schedule.Date   `json:"date"`
 	Sender    string          `json:"sender"`
+	ReplyTo   string          `json:"reply_to"`
 	Redirect  string          `json:"redirect"`
 	Template  report.Template `json:"template"`
 	Shared    report.Data     `json:"shared"`
@@ -849,6 +856,7 @@ func (q *querySet) mailingGet(ctx context.Context, id uuid.UUID) (mailingGetRow,
 		&i.Job,
 		&i.Date,
 		&i.Sender,
+		&i.ReplyTo,
 		&i.Redirect,
 		&i.Template,
 		&i.Shared,
@@ -859,9 +867,9 @@ func (q *querySet) mailingGet(ctx context.Context, id uuid.UUID) (mailingGetRow,
 
 const mailingInsert = `-- name: mailingInsert :one
 
-INSERT INTO nightjar.mailings (run_id, run_ids, job, jobs, kind, date, sender, redirect, template, shared)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, ($9::text)::json,
-    ($10::text)::json)
+INSERT INTO nightjar.mailings (run_id, run_ids, job, jobs, kind, date, sender, reply_to, redirect, template, shared)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, ($10::text)::json,
+    ($11::text)::json)
 RETURNING id
 `
 
@@ -873,6 +881,7 @@ type mailingInsertParams struct {
 	Kind     report.Kind   `json:"kind"`
 	Date     schedule.Date `json:"date"`
 	Sender   string        `json:"sender"`
+	ReplyTo  string        `json:"reply_to"`
 	Redirect string        `json:"redirect"`
 	Template string        `json:"template"`
 	Shared   string        `json:"shared"`
@@ -889,6 +898,7 @@ func (q *querySet) mailingInsert(ctx context.Context, arg mailingInsertParams) (
 		arg.Kind,
 		arg.Date,
 		arg.Sender,
+		arg.ReplyTo,
 		arg.Redirect,
 		arg.Template,
 		arg.Shared,

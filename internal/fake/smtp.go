@@ -54,6 +54,8 @@ type SMTP struct {
 	NoPipelining bool
 	// Lax answers DATA with 354 even after a refusal, and keeps a transaction open until RSET, as some servers do.
 	Lax bool
+	// TakesOnlyLogin offers AUTH LOGIN beside PLAIN, and refuses PLAIN.
+	TakesOnlyLogin bool
 	// Discard keeps only the count.
 	Discard bool
 	// RoundTrip delays each batch of replies, as distance would.
@@ -169,14 +171,15 @@ func (c *session) command(line string) string {
 	verb, argument, _ := strings.Cut(line, " ")
 	switch strings.ToUpper(verb) {
 	case "EHLO":
+		if c.TakesOnlyLogin {
+			return "250-fake\r\n250 AUTH LOGIN PLAIN"
+		}
 		if c.NoPipelining {
 			return "250-fake\r\n250 AUTH PLAIN"
 		}
 		return "250-fake\r\n250-PIPELINING\r\n250-8BITMIME\r\n250 AUTH PLAIN"
 	case "AUTH":
-		plain, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(argument, "PLAIN "))
-		c.step.Password = string(plain[bytes.LastIndexByte(plain, 0)+1:])
-		return c.ask(Login, "235 2.7.0 welcome")
+		return c.login(argument)
 	case "MAIL":
 		if c.started {
 			return "503 5.5.1 nested MAIL"
@@ -206,6 +209,22 @@ func (c *session) command(line string) string {
 		return "221 bye"
 	}
 	return "500 5.5.2 unknown command"
+}
+
+func (c *session) login(argument string) string {
+	secret, isPlain := strings.CutPrefix(argument, "PLAIN ")
+	if !isPlain {
+		for _, prompt := range []string{"Username:", "Password:"} {
+			c.reply("334 " + base64.StdEncoding.EncodeToString([]byte(prompt)))
+			secret, _ = c.in.ReadString('\n')
+		}
+	}
+	plain, _ := base64.StdEncoding.DecodeString(secret)
+	c.step.Password = string(plain[bytes.LastIndexByte(plain, 0)+1:])
+	if isPlain && c.TakesOnlyLogin {
+		return c.ask(Login, "535 5.7.3 not like that")
+	}
+	return c.ask(Login, "235 2.7.0 welcome")
 }
 
 func (c *session) data() string {

@@ -35,16 +35,21 @@ func newResend(u *url.URL) (Transport, error) {
 	return &api{
 		url: endpoint.String(),
 		body: func(m *Message) ([]byte, error) {
+			headers := map[string]string{"Auto-Submitted": "auto-generated"}
+			for _, f := range m.unsubscribeFields() {
+				headers[f.name] = f.value
+			}
 			return json.Marshal(struct {
 				From    string            `json:"from"`
 				To      []string          `json:"to"`
+				ReplyTo string            `json:"reply_to,omitempty"`
 				Subject string            `json:"subject"`
 				Text    string            `json:"text"`
 				HTML    string            `json:"html,omitempty"`
 				Headers map[string]string `json:"headers"`
 			}{
-				m.From.String(), []string{m.To.Email}, OneLine(m.Subject, 200), m.Text, m.HTML,
-				map[string]string{"Auto-Submitted": "auto-generated"},
+				m.From.String(), []string{m.To.Email}, m.ReplyTo.String(), OneLine(m.Subject, 200), m.Text, m.HTML,
+				headers,
 			})
 		},
 		header: func(id string, _ []byte) http.Header {
@@ -69,13 +74,14 @@ func newWebhook(u *url.URL, secret string) (Transport, error) {
 				Timestamp time.Time `json:"timestamp"`
 				From      string    `json:"from"`
 				To        string    `json:"to"`
+				ReplyTo   string    `json:"reply_to,omitempty"`
 				Subject   string    `json:"subject"`
 				Text      string    `json:"text"`
 				HTML      string    `json:"html"`
 				Data      any       `json:"data"`
 			}{
-				"nightjar.report", m.Date.UTC(), m.From.Email, m.To.Email, OneLine(m.Subject, 200), m.Text, m.HTML,
-				m.Data,
+				"nightjar.report", m.Date.UTC(), m.From.Email, m.To.Email, m.ReplyTo.Email, OneLine(m.Subject, 200),
+				m.Text, m.HTML, m.Data,
 			})
 		},
 		header:  signer.Header,

@@ -6,7 +6,6 @@ package mail
 
 import (
 	"context"
-	"errors"
 	"net/url"
 	"time"
 
@@ -26,10 +25,28 @@ type Message struct {
 	From, To            Address
 	Date                time.Time
 	Subject, Text, HTML string
+	// ReplyTo may be empty.
+	ReplyTo Address
+	// Unsubscribe, if set, is where the recipient can opt out.
+	Unsubscribe Link
 	// Data holds the facts behind the text, for a webhook. It must marshal to JSON.
 	Data any
 	// Cleared, if set, is asked at the last moment at which the send can be called off.
 	Cleared func() bool
+}
+
+// Content is a message as it is shown to an operator. Its JSON form is a contract.
+type Content struct {
+	From    string `json:"from"`
+	To      string `json:"to"`
+	Subject string `json:"subject"`
+	Text    string `json:"text"`
+	HTML    string `json:"html"`
+}
+
+// Content returns what the recipient sees of the message.
+func (m *Message) Content() Content {
+	return Content{From: m.From.Email, To: m.To.Email, Subject: OneLine(m.Subject, 200), Text: m.Text, HTML: m.HTML}
 }
 
 func (m *Message) withdrawn() bool { return m.Cleared != nil && !m.Cleared() }
@@ -118,15 +135,25 @@ func Open(address, secret string) (Transport, error) {
 	return nil, failure.InSetting(URLSetting, "unknown scheme; "+forms)
 }
 
-// SendOne sends a single message on a connection of its own, outside any ledger.
-func SendOne(ctx context.Context, t Transport, m *Message) error {
+// Refusal is an error in which the provider has said no. Its text is safe to log.
+type Refusal struct {
+	Status string
+	// Words are the provider's own, which may quote an address or a user name.
+	Words string
+}
+
+func (r Refusal) Error() string { return r.Status }
+
+// SendOne sends a single message on a connection of its own, outside any ledger. It returns the provider's reply.
+func SendOne(ctx context.Context, t Transport, m *Message) (string, error) {
 	conn, err := t.Dial(ctx)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer conn.Close()
-	if r := conn.Send(ctx, m, nil); r.Class != Sent {
-		return errors.New(string(r.Class) + ": " + r.Code)
+	r := conn.Send(ctx, m, nil)
+	if r.Class != Sent {
+		return "", Refusal{Status: string(r.Class) + ": " + r.Code, Words: r.Reply}
 	}
-	return nil
+	return r.Reply, nil
 }

@@ -2,8 +2,10 @@ package mail
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	parser "github.com/emersion/go-message/mail"
@@ -163,5 +165,36 @@ func TestTheStageChangesWhatTwoCodesMean(t *testing.T) {
 		if result := dial(t, server)().Send(t.Context(), message("a@example.com", ""), nil); result.Class != Refused {
 			t.Errorf("%s at %s: got %s", refusal, stage, result.Class)
 		}
+	}
+}
+
+func TestAServerThatOffersPlainAndTakesOnlyLogin(t *testing.T) {
+	server := &fake.SMTP{TakesOnlyLogin: true}
+	var logins atomic.Int64
+	server.Script(func(s fake.Step) string {
+		if s.Stage != fake.Login {
+			return ""
+		}
+		logins.Add(1)
+		if s.Password != "right" {
+			return "535 5.7.8 wrong password for mailer"
+		}
+		return ""
+	})
+	dial(t, server)
+	transport, _ := Open("smtp://mailer:right@"+server.Address(), "")
+	for range 2 {
+		if _, err := SendOne(t.Context(), transport, message("a@example.com", "")); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if logins.Load() != 3 {
+		t.Errorf("two mails took %d logins; only the first should have tried PLAIN", logins.Load())
+	}
+	transport, _ = Open("smtp://mailer:wrong@"+server.Address(), "")
+	_, err := transport.Dial(t.Context())
+	refusal, _ := errors.AsType[Refusal](err)
+	if err.Error() != "SMTP login: 535 5.7.8" || !strings.HasSuffix(refusal.Words, "wrong password for mailer") {
+		t.Errorf("a wrong password gives %v, with the words %q", err, refusal.Words)
 	}
 }

@@ -3,10 +3,10 @@ package mail
 import (
 	"bytes"
 	"encoding/base64"
-	"mime"
 	"mime/quotedprintable"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // maxLine is the longest line that SMTP carries, less room for a stuffed dot.
@@ -20,9 +20,15 @@ func (m *Message) WriteMIME(b *bytes.Buffer) {
 	_, domain, _ := strings.Cut(m.From.Email, "@")
 	header(b, "From", m.From.String())
 	header(b, "To", m.To.String())
+	if m.ReplyTo.Email != "" {
+		header(b, "Reply-To", m.ReplyTo.String())
+	}
 	header(b, "Subject", encodeSubject(m.Subject))
 	header(b, "Date", m.Date.UTC().Format(time.RFC1123Z))
 	header(b, "Message-ID", "<"+m.Key+"@"+domain+">")
+	for _, f := range m.unsubscribeFields() {
+		header(b, f.name, foldURL(f.value))
+	}
 	b.WriteString("Auto-Submitted: auto-generated\r\nMIME-Version: 1.0\r\n")
 	b.WriteString("Content-Type: multipart/alternative;\r\n boundary=\"" + boundary + "\"\r\n")
 	part(b, boundary, "text/plain", m.Text)
@@ -32,13 +38,35 @@ func (m *Message) WriteMIME(b *bytes.Buffer) {
 	b.WriteString("\r\n--" + boundary + "--\r\n")
 }
 
+// wordBytes is how much text goes into one encoded word. RFC 2047 allows a word 75 characters and its line 76, and the
+// first line also holds the header's name.
+const wordBytes = 39
+
 // encodeSubject also encodes text that only looks encoded, which a mail client would otherwise decode.
 func encodeSubject(subject string) string {
 	subject = OneLine(subject, 200)
-	if !strings.Contains(subject, "=?") || !isASCII(subject) {
-		return mime.QEncoding.Encode("utf-8", subject)
+	if isASCII(subject) && !strings.Contains(subject, "=?") {
+		return subject
 	}
-	return "=?utf-8?b?" + base64.StdEncoding.EncodeToString([]byte(subject)) + "?="
+	var words []string
+	for subject != "" {
+		end := min(wordBytes, len(subject))
+		for end < len(subject) && !utf8.RuneStart(subject[end]) {
+			end--
+		}
+		words = append(words, "=?utf-8?b?"+base64.StdEncoding.EncodeToString([]byte(subject[:end]))+"?=")
+		subject = subject[end:]
+	}
+	return strings.Join(words, " ")
+}
+
+// foldURL breaks a URL that is too long for one line. RFC 2369 has readers ignore the blanks within it.
+func foldURL(value string) string {
+	const most = 900
+	if len(value) <= most {
+		return value
+	}
+	return value[:most] + "\r\n " + foldURL(value[most:])
 }
 
 // header writes a field, folded between encoded words, which is where a value can grow long.

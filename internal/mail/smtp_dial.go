@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"net/smtp"
 	"net/textproto"
 	"net/url"
 	"os"
-	"slices"
+	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nightjar-run/nightjar/internal/failure"
@@ -36,6 +38,10 @@ type smtpServer struct {
 	// timeout bounds each step. The wait for the reply to the body is ten times as long, since giving up on that
 	// reply makes a duplicate.
 	timeout time.Duration
+	// helo is the name to greet with, if the URL gives one.
+	helo string
+	// takesOnlyLogin is set once the server has refused PLAIN and accepted the same password by LOGIN.
+	takesOnlyLogin atomic.Bool
 }
 
 func newSMTP(u *url.URL) (Transport, error) {
@@ -59,10 +65,11 @@ func newSMTP(u *url.URL) (Transport, error) {
 			s.tls = mode
 		case name == "timeout" && timeout > 0:
 			s.timeout = timeout
+		case name == "helo" && heloName.MatchString(values[0]):
+			s.helo = values[0]
 		default:
-			return nil, failure.InSetting(
-				URLSetting, "unknown option; there are timeout=1m and, for smtp://, tls=required and tls=off",
-			)
+			return nil, failure.InSetting(URLSetting, "unknown option, or a value that it does not take; there are "+
+				"timeout=1m, helo=app.example.com and, for smtp://, tls=required and tls=off")
 		}
 	}
 	return s, nil
@@ -76,7 +83,21 @@ func (s *smtpServer) Dial(ctx context.Context) (Conn, error) {
 	return c, nil
 }
 
+// dial tries LOGIN if PLAIN is refused, since some servers offer both and take only one. That needs a second
+// connection, because package smtp hangs up after a failed login.
 func (s *smtpServer) dial(ctx context.Context) (*smtpConn, error) {
+	first := &login{user: s.user, avoidsPlain: s.takesOnlyLogin.Load()}
+	c, err := s.connect(ctx, first)
+	refusal, refused := errors.AsType[Refusal](err)
+	if !refused || !first.hasAnotherWay || !strings.HasPrefix(refusal.Status, "5") {
+		return c, err
+	}
+	c, err = s.connect(ctx, &login{user: s.user, avoidsPlain: true})
+	s.takesOnlyLogin.Store(err == nil)
+	return c, err
+}
+
+func (s *smtpServer) connect(ctx context.Context, auth *login) (*smtpConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(s.host, s.port))
@@ -84,11 +105,12 @@ func (s *smtpServer) dial(ctx context.Context) (*smtpConn, error) {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
-	client, step, err := s.handshake(socket)
+	client, step, err := s.handshake(socket, auth)
 	if err != nil {
 		_ = socket.Close()
-		if e, ok := errors.AsType[*textproto.Error](err); ok { // Its text may quote the user name.
-			err = errors.New(reply{e.Code, e.Msg}.status())
+		if e, ok := errors.AsType[*textproto.Error](err); ok {
+			refused := reply{e.Code, e.Msg}.refusal()
+			err = Refusal{Status: refused.Code, Words: refused.Reply}
 		}
 		return nil, fmt.Errorf("SMTP %s: %w", step, cmp.Or(ctx.Err(), err))
 	}
@@ -98,7 +120,7 @@ func (s *smtpServer) dial(ctx context.Context) (*smtpConn, error) {
 	return c, nil
 }
 
-func (s *smtpServer) handshake(socket net.Conn) (client *smtp.Client, step string, err error) {
+func (s *smtpServer) handshake(socket net.Conn, auth *login) (client *smtp.Client, step string, err error) {
 	//nolint:gosec // See tlsIfOffered.
 	config := &tls.Config{ServerName: s.host, InsecureSkipVerify: s.tls == tlsIfOffered}
 	if s.tls == tlsImplicit {
@@ -108,8 +130,8 @@ func (s *smtpServer) handshake(socket net.Conn) (client *smtp.Client, step strin
 	if err != nil {
 		return nil, "greeting", err
 	}
-	name, _ := os.Hostname()
-	if err := client.Hello(cmp.Or(name, "localhost")); err != nil {
+	host, _ := os.Hostname()
+	if err := client.Hello(cmp.Or(s.helo, ownName(host, socket.LocalAddr()))); err != nil {
 		return nil, "greeting", err
 	}
 	switch offered, _ := client.Extension("STARTTLS"); {
@@ -123,37 +145,25 @@ func (s *smtpServer) handshake(socket net.Conn) (client *smtp.Client, step strin
 		)
 	}
 	if s.user != nil {
-		err = client.Auth(&login{user: s.user})
+		err = client.Auth(auth)
 	}
 	return client, "login", err
 }
 
-// login does PLAIN or LOGIN. Unlike net/smtp's own, it leaves the need for TLS to the URL.
-type login struct {
-	user    *url.Userinfo
-	answers []string
-}
+var (
+	heloName   = regexp.MustCompile(`^([\w.-]{1,253}|\[[\w.:]+\])$`)
+	domainName = regexp.MustCompile(`^(?i:[a-z0-9]([a-z0-9-]*[a-z0-9])?\.)+(?i:[a-z]([a-z0-9-]*[a-z0-9])?)$`)
+)
 
-func (l *login) Start(server *smtp.ServerInfo) (string, []byte, error) {
-	password, _ := l.user.Password()
-	switch {
-	case slices.Contains(server.Auth, "PLAIN"):
-		return "PLAIN", []byte("\x00" + l.user.Username() + "\x00" + password), nil
-	case slices.Contains(server.Auth, "LOGIN"):
-		l.answers = []string{l.user.Username(), password}
-		return "LOGIN", nil, nil
+// ownName returns what RFC 5321 has a client greet with: its full domain name, or else its address in brackets.
+func ownName(host string, local net.Addr) string {
+	if domainName.MatchString(host) {
+		return host
 	}
-	return "", nil, errors.New("the server offers neither PLAIN nor LOGIN")
-}
-
-func (l *login) Next(_ []byte, more bool) ([]byte, error) {
-	if !more {
-		return nil, nil
+	socket, _ := netip.ParseAddrPort(local.String()) // It is a TCP address.
+	address := socket.Addr().Unmap().WithZone("")
+	if address.Is6() {
+		return "[IPv6:" + address.String() + "]"
 	}
-	if len(l.answers) == 0 {
-		return nil, errors.New("the server asks for more than a user and a password")
-	}
-	answer := l.answers[0]
-	l.answers = l.answers[1:]
-	return []byte(answer), nil
+	return "[" + address.String() + "]"
 }

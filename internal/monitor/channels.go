@@ -117,10 +117,11 @@ func Email(transport mail.Transport, from, to mail.Address, nth int) Channel {
 	return Channel{Name: fmt.Sprint("operator ", nth), Send: func(ctx context.Context, n Notice) error {
 		ctx, cancel := context.WithTimeout(ctx, 3*callTimeout)
 		defer cancel()
-		return mail.SendOne(ctx, transport, &mail.Message{
+		_, err := mail.SendOne(ctx, transport, &mail.Message{
 			Key: rand.Text(), From: from, To: to, Date: time.Now(), Subject: n.headline(), Text: n.detail() + "\n",
 			Data: n.Alert,
 		})
+		return err
 	}}
 }
 

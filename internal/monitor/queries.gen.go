@@ -15,37 +15,38 @@ type querySet struct{ db postgres.DB }
 func queries(db postgres.DB) *querySet { return &querySet{db} }
 
 type Run struct {
-	ID            int64         `json:"id"`
-	Key           string        `json:"key"`
-	Kind          run.KindName  `json:"kind"`
-	Job           string        `json:"job"`
-	Date          schedule.Date `json:"date"`
-	Account       string        `json:"account"`
-	WindowStart   time.Time     `json:"window_start"`
-	WindowEnd     time.Time     `json:"window_end"`
-	SchemaVersion int           `json:"schema_version"`
-	ScheduledAt   time.Time     `json:"scheduled_at"`
-	OpenedAt      time.Time     `json:"opened_at"`
-	State         run.State     `json:"state"`
-	Hold          string        `json:"hold"`
-	Rule          string        `json:"rule"`
-	Superseded    []string      `json:"superseded"`
-	Cancelling    bool          `json:"cancelling"`
-	Quiet         bool          `json:"quiet"`
-	Counts        run.Counts    `json:"counts"`
-	StartedAt     *time.Time    `json:"started_at"`
-	FinalizedAt   *time.Time    `json:"finalized_at"`
-	FinishedAt    *time.Time    `json:"finished_at"`
-	Pruned        int16         `json:"pruned"`
-	Wording       []byte        `json:"wording"`
-	ResumedAt     *time.Time    `json:"resumed_at"`
-	Revision      int           `json:"revision"`
-	Replaced      bool          `json:"replaced"`
-	RuleText      run.RuleText  `json:"rule_text"`
-	Foldable      bool          `json:"foldable"`
-	MailAt        *time.Time    `json:"mail_at"`
-	AwaitsMail    bool          `json:"awaits_mail"`
-	Cause         string        `json:"cause"`
+	ID             int64         `json:"id"`
+	Key            string        `json:"key"`
+	Kind           run.KindName  `json:"kind"`
+	Job            string        `json:"job"`
+	Date           schedule.Date `json:"date"`
+	Account        string        `json:"account"`
+	WindowStart    time.Time     `json:"window_start"`
+	WindowEnd      time.Time     `json:"window_end"`
+	SchemaVersion  int           `json:"schema_version"`
+	ScheduledAt    time.Time     `json:"scheduled_at"`
+	OpenedAt       time.Time     `json:"opened_at"`
+	State          run.State     `json:"state"`
+	Hold           string        `json:"hold"`
+	Rule           string        `json:"rule"`
+	Superseded     []string      `json:"superseded"`
+	Cancelling     bool          `json:"cancelling"`
+	Quiet          bool          `json:"quiet"`
+	Counts         run.Counts    `json:"counts"`
+	StartedAt      *time.Time    `json:"started_at"`
+	FinalizedAt    *time.Time    `json:"finalized_at"`
+	FinishedAt     *time.Time    `json:"finished_at"`
+	Pruned         int16         `json:"pruned"`
+	Wording        []byte        `json:"wording"`
+	ResumedAt      *time.Time    `json:"resumed_at"`
+	Revision       int           `json:"revision"`
+	Replaced       bool          `json:"replaced"`
+	RuleText       run.RuleText  `json:"rule_text"`
+	Foldable       bool          `json:"foldable"`
+	MailAt         *time.Time    `json:"mail_at"`
+	AwaitsMail     bool          `json:"awaits_mail"`
+	Cause          string        `json:"cause"`
+	WaivesWarnings bool          `json:"waives_warnings"`
 }
 
 const burnDown = `-- name: burnDown :many
@@ -518,7 +519,7 @@ func (q *querySet) runsCurrent(ctx context.Context, daily []string) ([]int64, er
 }
 
 const runsDescribe = `-- name: runsDescribe :many
-SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail, r.cause, coalesce(l.holder, '')::text AS holder,
+SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail, r.cause, r.waives_warnings, coalesce(l.holder, '')::text AS holder,
     m.expected, m.pending, m.sent, m.failed, m.uncertain, m.cancelled, m.resent,
     greatest(r.finalized_at, r.opened_at, m.written_at)::timestamptz AS queued_at
 FROM nightjar.runs r
@@ -586,6 +587,7 @@ func (q *querySet) runsDescribe(ctx context.Context, ids []int64) ([]runsDescrib
 			&i.Run.MailAt,
 			&i.Run.AwaitsMail,
 			&i.Run.Cause,
+			&i.Run.WaivesWarnings,
 			&i.Holder,
 			&i.Expected,
 			&i.Pending,

@@ -18,7 +18,7 @@ var owned = map[string][]string{
 	"places":    {"places"},
 	"mailing":   {"unmailed"},
 	"run":       {"jobs", "runs", "pages", "decisions"},
-	"cleanup":   {"recipients", "page_results", "copies"},
+	"cleanup":   {"recipients", "page_results", "copies", "warnings"},
 	"reconcile": {"sources", "chunks", "totals", "unmatched", "records", "differences", "open_differences"},
 	"monitor":   {"notices"},
 }

@@ -1,11 +1,10 @@
 package report
 
 import (
-	"slices"
-	"strings"
-	"unicode"
-	"unicode/utf8"
+	"cmp"
+	"strconv"
 
+	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
@@ -17,19 +16,30 @@ const MaxLabels = 10
 type Data struct {
 	Job  string        `json:"job,omitempty"`
 	Date schedule.Date `json:"date,omitempty"`
+	// Title is the job's name as a heading, and Noun what a row is called. Render fills in any that is not set.
+	Title string `json:"title,omitempty"`
+	Noun  Noun   `json:"noun,omitzero"`
 	// Verb says what happened to the rows, such as "removed" or "archived".
 	Verb    string `json:"verb,omitempty"`
 	Account string `json:"account,omitempty"`
 	// Name is the recipient's name, if known.
-	Name    string   `json:"name,omitempty"`
-	Removed int64    `json:"removed"`
-	Labels  []string `json:"labels,omitempty"`
-	Kept    int64    `json:"kept"`
-	// Expiring rows will go within the time that Within words, unless their owner acts.
-	Expiring       int64    `json:"expiring,omitempty"`
-	ExpiringLabels []string `json:"expiring_labels,omitempty"`
-	Within         string   `json:"within,omitempty"`
-
+	Name string `json:"name,omitempty"`
+	// Recipient has the recipient's columns that the template names, as text.
+	Recipient map[string]string `json:"recipient,omitempty"`
+	Removed   int64             `json:"removed"`
+	Labels    []string          `json:"labels,omitempty"`
+	// Links has one entry for each label, if the job has links.
+	Links []mail.Link `json:"links,omitempty"`
+	Kept  int64       `json:"kept"`
+	// Expiring rows will go from RemovalDate to LastRemovalDate, unless their owner acts. Within words the time until
+	// the later of these.
+	Expiring        int64           `json:"expiring,omitempty"`
+	ExpiringLabels  []string        `json:"expiring_labels,omitempty"`
+	ExpiringLinks   []mail.Link     `json:"expiring_links,omitempty"`
+	ExpiringDates   []schedule.Date `json:"expiring_dates,omitempty"`
+	RemovalDate     schedule.Date   `json:"removal_date,omitempty"`
+	LastRemovalDate schedule.Date   `json:"last_removal_date,omitempty"`
+	Within          string          `json:"within,omitempty"`
 	// Stranded counts those of the kept rows whose teardown was called, so that what they stood for is gone.
 	Stranded       int64    `json:"stranded,omitempty"`
 	StrandedLabels []string `json:"stranded_labels,omitempty"`
@@ -42,74 +52,31 @@ type Data struct {
 
 	// Render derives the rest. They are no methods, since a template pays far more for a call than for a field.
 
-	// Title is the job's name as a heading, Day the date in words, and Headline what the report is about.
-	Title, Day, Headline string `json:"-"`
-	// More and ExpiringMore are how many rows Labels and ExpiringLabels leave out.
-	More, ExpiringMore int64 `json:"-"`
+	// Day is the date in words. Outcome words the removed rows, Warning the expiring ones, and Headline what the
+	// report is about.
+	Day, Outcome, Warning, Headline string `json:"-"`
+	// Items and ExpiringItems have each label with its link. More and ExpiringMore are how many rows they leave out.
+	Items, ExpiringItems []Item `json:"-"`
+	More, ExpiringMore   int64  `json:"-"`
+
+	UnsubscribeURL mail.Link `json:"-"`
 }
 
-// FillSections turns a mailing's sections, which only name its jobs and their wording, into those of one report. A
-// mailing of one job has one section, which says what the report says. Otherwise own has the report's figures.
-func (d *Data) FillSections(own []Data) {
-	jobs := d.Sections
-	d.Sections = nil
-	if len(jobs) == 1 {
-		own = []Data{*d}
-		own[0].Job = jobs[0].Job
-	}
-	for i := range own {
-		at := slices.IndexFunc(jobs, func(job Data) bool { return job.Job == own[i].Job })
-		if at >= 0 {
-			own[i].Date = d.Date
-			own[i].Verb = jobs[at].Verb
-			own[i].Within = jobs[at].Within
-		}
-	}
-	if len(jobs) > 1 && len(own) > 0 {
-		d.takeFrom(own)
-	}
-	d.Sections = own
+// Item is a row that a report names.
+type Item struct {
+	Label string
+	Link  mail.Link
+	// Date is when an expiring row will go. The built-in lists show it as day, if the report has several dates.
+	Date schedule.Date
+	day  string
 }
 
-// takeFrom gives the totals their labels and their wording.
-func (d *Data) takeFrom(sections []Data) {
-	for _, s := range sections {
-		d.Labels = append(d.Labels, s.Labels...)
-		d.ExpiringLabels = append(d.ExpiringLabels, s.ExpiringLabels...)
-		d.StrandedLabels = append(d.StrandedLabels, s.StrandedLabels...)
-	}
-	for _, labels := range []*[]string{&d.Labels, &d.ExpiringLabels, &d.StrandedLabels} {
-		*labels = (*labels)[:min(len(*labels), MaxLabels)]
-	}
-	d.Verb = CommonVerb(sections)
-}
+// Noun is what one row is called, and what several are.
+type Noun [2]string
 
-// CommonVerb returns a verb that is true of the rows of all the sections.
-func CommonVerb(sections []Data) string {
-	if slices.ContainsFunc(sections, func(s Data) bool { return s.Verb != sections[0].Verb }) {
-		return "cleaned up"
-	}
-	return sections[0].Verb
-}
-
-var spaces = strings.NewReplacer("_", " ", "-", " ")
-
-func (d *Data) derive() {
-	for i := range d.Sections {
-		d.Sections[i].derive()
-	}
-	first, size := utf8.DecodeRuneInString(d.Job)
-	d.Title = string(unicode.ToUpper(first)) + spaces.Replace(d.Job[size:])
-	d.Day = d.Date.Time().Format("2 January 2006")
-	d.Headline = Count(d.Removed, "item") + " " + d.Verb
-	if d.Removed == 0 && d.Expiring > 0 {
-		d.Headline = Count(d.Expiring, "item") + " expiring soon"
-	}
-	if d.Removed == 0 && d.Stranded > 0 {
-		d.Headline = Count(d.Stranded, "item") + " shut down"
-	}
-	d.More = d.Removed - int64(len(d.Labels))
-	d.ExpiringMore = d.Expiring - int64(len(d.ExpiringLabels))
+// Count words a number of rows.
+func (n Noun) Count(rows int64) string {
+	return strconv.FormatInt(rows, 10) + " " + plural(rows, cmp.Or(n[0], "item"), cmp.Or(n[1], "items"))
 }
 
 // Summary is what operators hear of a cleanup.

@@ -4,13 +4,10 @@ package report
 
 import (
 	"embed"
-	"html"
 	htmltemplate "html/template"
 	"regexp"
-	"strconv"
 	"strings"
 	"text/template"
-	"time"
 
 	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/mail"
@@ -53,7 +50,9 @@ var part = regexp.MustCompile(`<<\w+\.\w+>>\n`)
 
 // withParts replaces each line's ending such as <<rows.txt>> with that file, since a stored template must be whole.
 func withParts(text string) string {
-	return part.ReplaceAllStringFunc(text, func(name string) string { return readTemplate(strings.Trim(name, "<>\n")) })
+	return part.ReplaceAllStringFunc(text, func(name string) string {
+		return withParts(readTemplate(strings.Trim(name, "<>\n")))
+	})
 }
 
 func readTemplate(name string) string {
@@ -78,22 +77,31 @@ func (t Template) Or(builtIn Template) Template {
 
 // WithStranded adds a paragraph on stranded rows to each body that does not speak of them itself. Their owner must
 // hear that the things they stood for are gone, whoever wrote the template.
-func (t Template) WithStranded() Template {
-	if !strings.Contains(t.Text, ".Stranded") {
-		t.Text += readTemplate("stranded.txt")
+func (t Template) WithStranded() Template { return t.with(".Stranded", "stranded") }
+
+// WithWarning adds a paragraph on expiring rows to each body that does not speak of them itself, since a mail that
+// left them out would count as a warning all the same.
+func (t Template) WithWarning() Template { return t.with(".Expiring", "warning") }
+
+// with ends each body that does not use a field with the built-in paragraph of the given name.
+func (t Template) with(field, paragraph string) Template {
+	if !strings.Contains(t.Text, field) {
+		t.Text += withParts(readTemplate(paragraph + ".txt"))
 	}
-	if t.HTML == "" || strings.Contains(t.HTML, ".Stranded") {
+	if t.HTML == "" || strings.Contains(t.HTML, field) {
 		return t
 	}
-	end := strings.LastIndex(t.HTML, "</td></tr></table>\n</body>")
-	if end < 0 {
-		end = strings.LastIndex(t.HTML, "</body>")
-	}
+	end := strings.LastIndex(t.HTML, "</body>")
 	if end < 0 {
 		end = len(t.HTML)
 	}
-	t.HTML = t.HTML[:end] + readTemplate("stranded.html") + t.HTML[end:]
+	t.HTML = t.HTML[:end] + withParts(readTemplate(paragraph+".html")) + t.HTML[end:]
 	return t
+}
+
+// Names reports whether the template may use one of the recipient's columns.
+func (t Template) Names(column string) bool {
+	return regexp.MustCompile(`[."]` + regexp.QuoteMeta(column) + `(\W|$)`).MatchString(t.Subject + t.Text + t.HTML)
 }
 
 // Renderer is a compiled Template. It is safe for concurrent use.
@@ -102,58 +110,21 @@ type Renderer struct {
 	html          *htmltemplate.Template
 }
 
-// funcs are part of the contract, since stored templates call them. A list costs a fraction of a range over its labels.
-var funcs = template.FuncMap{
-	"count": Count,
-	"textList": func(labels []string) string {
-		return list("  - ", labels, "\n", func(label string) string { return label })
-	},
-	"htmlList": func(labels []string) htmltemplate.HTML {
-		//nolint:gosec // Each label is escaped.
-		return htmltemplate.HTML(list("<li>", labels, "</li>\n", html.EscapeString))
-	},
-}
+// Compile parses t. A column that a recipient lacks reads as empty.
+func Compile(t Template) (*Renderer, error) { return compile(t, "missingkey=zero") }
 
-func list(before string, labels []string, after string, escape func(string) string) string {
-	var b strings.Builder
-	b.Grow(48 * len(labels))
-	for _, label := range labels {
-		b.WriteString(before)
-		b.WriteString(escape(label))
-		b.WriteString(after)
-	}
-	return b.String()
-}
-
-// Count words a number of things, as in "1 item" and "2 items".
-func Count(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.FormatInt(n, 10) + " " + noun
-}
-
-// Span words a length of time in days or hours, rounded up.
-func Span(d time.Duration) string {
-	if d%schedule.Day == 0 {
-		return Count(int64(d/schedule.Day), "day")
-	}
-	return Count(int64((d+time.Hour-1)/time.Hour), "hour")
-}
-
-// Compile parses t.
-func Compile(t Template) (r *Renderer, err error) {
+func compile(t Template, option string) (r *Renderer, err error) {
 	r = new(Renderer)
-	r.subject, err = template.New("subject").Funcs(funcs).Parse(t.Subject)
+	r.subject, err = template.New("subject").Option(option).Funcs(funcs).Parse(t.Subject)
 	if err != nil {
 		return nil, err
 	}
-	r.text, err = template.New("text").Funcs(funcs).Parse(t.Text)
+	r.text, err = template.New("text").Option(option).Funcs(funcs).Parse(t.Text)
 	if err != nil {
 		return nil, err
 	}
 	if t.HTML != "" {
-		r.html, err = htmltemplate.New("html").Funcs(funcs).Parse(t.HTML)
+		r.html, err = htmltemplate.New("html").Option(option).Funcs(funcs).Parse(t.HTML)
 	}
 	return r, err
 }
@@ -180,13 +151,20 @@ func (r *Renderer) Render(data *Data, m *mail.Message) error {
 	m.Subject = all[:textAt]
 	m.Text = all[textAt:htmlAt]
 	m.HTML = all[htmlAt:]
+	m.Unsubscribe = data.UnsubscribeURL
 	m.Data = data
 	return nil
 }
 
-// Check renders a user's template on the emptiest and the fullest report, so that a mistake shows at start-up.
-func Check(setting string, t Template) error {
-	empty := Data{Job: "job", Date: "2027-01-02", Verb: "removed", Account: "1"}
+// Check renders a user's template on the emptiest and the fullest report, so that a mistake shows at start-up. If the
+// recipient's columns are known, the template may name no other.
+func Check(setting string, t Template, columns []string) error {
+	empty := Data{Job: "job", Date: "2027-01-02", Verb: "removed", Account: "1", Recipient: map[string]string{}}
+	option := "missingkey=zero"
+	for _, name := range columns {
+		empty.Recipient[name] = ""
+		option = "missingkey=error"
+	}
 	one := empty
 	one.Removed, one.Labels = 1, []string{"label"}
 	full := one
@@ -195,9 +173,11 @@ func Check(setting string, t Template) error {
 	full.Kept = 1
 	full.Expiring = MaxLabels + 1
 	full.ExpiringLabels = one.Labels
-	full.Within = "3 days"
+	full.ExpiringDates = []schedule.Date{"2027-01-05"}
+	full.RemovalDate = "2027-01-05"
+	full.LastRemovalDate = "2027-01-06"
 	full.Stranded, full.StrandedLabels = 1, one.Labels
-	r, err := Compile(t)
+	r, err := compile(t, option)
 	for _, data := range []*Data{&empty, &one, &full} {
 		data.Sections = []Data{*data}
 		if err == nil {
@@ -205,7 +185,7 @@ func Check(setting string, t Template) error {
 		}
 	}
 	if err != nil {
-		return failure.InSetting(setting, "%w; docs/cleanup.md lists the fields", err)
+		return failure.InSetting(setting, "%w; docs/reports.md lists the fields", err)
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/nightjar-run/nightjar/internal/cleanup"
 	"github.com/nightjar-run/nightjar/internal/cleanup/undo"
 	"github.com/nightjar-run/nightjar/internal/delivery"
 	"github.com/nightjar-run/nightjar/internal/failure"
@@ -79,6 +80,9 @@ func (c Config) Prune(ctx context.Context, pool *postgres.Pool) error {
 	}{
 		{c.Detail.Keep.Duration, func(id int64) error { return delivery.PruneDetail(ctx, pool, id) }},
 		{c.Outcomes.Keep.Duration, func(id int64) error {
+			if err := cleanup.DateWarnings(ctx, pool, id); err != nil {
+				return err
+			}
 			if err := delivery.PruneOutcomes(ctx, pool, id); err != nil {
 				return err
 			}

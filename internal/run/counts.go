@@ -19,11 +19,13 @@ const (
 	Candidates Counter = "candidates" // Rows that a plan took on.
 	Backlog    Counter = "backlog"    // Rows that matched beyond max_rows.
 	Removed    Counter = "removed"
-	Spared     Counter = "spared" // Rows that no longer matched, or were gone, when their page was worked.
-	Expiring   Counter = "expiring"
-	Remaining  Counter = "remaining" // Rows that still matched at the end. A cancelled run has not counted them.
-	Matched    Counter = "matched"
-	Runs       Counter = "runs" // The runs that a folded run stands for.
+	Spared     Counter = "spared"   // Rows that no longer matched, or were gone, when their page was worked.
+	Expiring   Counter = "expiring" // Rows that were announced to their owners.
+	// AwaitingWarning counts the rows that match, and whose warning is not old enough.
+	AwaitingWarning Counter = "awaiting_warning"
+	Remaining       Counter = "remaining" // Rows that still matched at the end. A cancelled run has not counted them.
+	Matched         Counter = "matched"
+	Runs            Counter = "runs" // The runs that a folded run stands for.
 )
 
 const (
@@ -61,6 +63,9 @@ func (c Counts) AddEarlier(earlier Counts) {
 			c[counter] += n
 			c[Candidates] += n
 		}
+	}
+	if n := earlier[Expiring]; n != 0 {
+		c[Expiring] += n
 	}
 	for table, n := range earlier.Tables() {
 		c[RemovedFrom(table)] += n

@@ -75,6 +75,8 @@ type Request struct {
 	Account  string
 	// NoReports says that no account is to be emailed about these runs.
 	NoReports bool
+	// WarningsWaived, if set, says who lets these runs remove rows whose owners have not been warned.
+	WarningsWaived *Signature
 	// Again asks for a further run of each occurrence whose run has ended.
 	Again bool
 }

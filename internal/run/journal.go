@@ -21,6 +21,8 @@ const (
 	ActionRetry   Action = "retry"
 	ActionCancel  Action = "cancel"
 	ActionPause   Action = "pause"
+	// ActionWaive let a run remove rows whose owners had not been warned.
+	ActionWaive Action = "waive_warnings"
 	// These are about undo copies. The last is the end of their time, and so nobody's decision.
 	ActionRestore        Action = "restore"
 	ActionRestoreAccount Action = "restore_account"

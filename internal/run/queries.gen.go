@@ -157,37 +157,38 @@ type Page struct {
 }
 
 type Run struct {
-	ID            int64         `json:"id"`
-	Key           string        `json:"key"`
-	Kind          KindName      `json:"kind"`
-	Job           string        `json:"job"`
-	Date          schedule.Date `json:"date"`
-	Account       string        `json:"account"`
-	WindowStart   time.Time     `json:"window_start"`
-	WindowEnd     time.Time     `json:"window_end"`
-	SchemaVersion int           `json:"schema_version"`
-	ScheduledAt   time.Time     `json:"scheduled_at"`
-	OpenedAt      time.Time     `json:"opened_at"`
-	State         State         `json:"state"`
-	Hold          string        `json:"hold"`
-	Rule          string        `json:"rule"`
-	Superseded    []string      `json:"superseded"`
-	Cancelling    bool          `json:"cancelling"`
-	Quiet         bool          `json:"quiet"`
-	Counts        Counts        `json:"counts"`
-	StartedAt     *time.Time    `json:"started_at"`
-	FinalizedAt   *time.Time    `json:"finalized_at"`
-	FinishedAt    *time.Time    `json:"finished_at"`
-	Pruned        int16         `json:"pruned"`
-	Wording       []byte        `json:"wording"`
-	ResumedAt     *time.Time    `json:"resumed_at"`
-	Revision      int           `json:"revision"`
-	Replaced      bool          `json:"replaced"`
-	RuleText      RuleText      `json:"rule_text"`
-	Foldable      bool          `json:"foldable"`
-	MailAt        *time.Time    `json:"mail_at"`
-	AwaitsMail    bool          `json:"awaits_mail"`
-	Cause         string        `json:"cause"`
+	ID             int64         `json:"id"`
+	Key            string        `json:"key"`
+	Kind           KindName      `json:"kind"`
+	Job            string        `json:"job"`
+	Date           schedule.Date `json:"date"`
+	Account        string        `json:"account"`
+	WindowStart    time.Time     `json:"window_start"`
+	WindowEnd      time.Time     `json:"window_end"`
+	SchemaVersion  int           `json:"schema_version"`
+	ScheduledAt    time.Time     `json:"scheduled_at"`
+	OpenedAt       time.Time     `json:"opened_at"`
+	State          State         `json:"state"`
+	Hold           string        `json:"hold"`
+	Rule           string        `json:"rule"`
+	Superseded     []string      `json:"superseded"`
+	Cancelling     bool          `json:"cancelling"`
+	Quiet          bool          `json:"quiet"`
+	Counts         Counts        `json:"counts"`
+	StartedAt      *time.Time    `json:"started_at"`
+	FinalizedAt    *time.Time    `json:"finalized_at"`
+	FinishedAt     *time.Time    `json:"finished_at"`
+	Pruned         int16         `json:"pruned"`
+	Wording        []byte        `json:"wording"`
+	ResumedAt      *time.Time    `json:"resumed_at"`
+	Revision       int           `json:"revision"`
+	Replaced       bool          `json:"replaced"`
+	RuleText       RuleText      `json:"rule_text"`
+	Foldable       bool          `json:"foldable"`
+	MailAt         *time.Time    `json:"mail_at"`
+	AwaitsMail     bool          `json:"awaits_mail"`
+	Cause          string        `json:"cause"`
+	WaivesWarnings bool          `json:"waives_warnings"`
 }
 
 const pageByID = `-- name: pageByID :one
@@ -688,7 +689,7 @@ func (q *querySet) pagesUnfinishedBeside(ctx context.Context, arg pagesUnfinishe
 }
 
 const runsAwaitingWorkers = `-- name: runsAwaitingWorkers :many
-SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail, r.cause FROM nightjar.runs r
+SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail, r.cause, r.waives_warnings FROM nightjar.runs r
 WHERE r.finished_at IS NULL AND r.state = 'open' AND r.job IN (SELECT j.name FROM nightjar.jobs j
     WHERE j.name = ANY($1::text[]) AND NOT j.paused) AND EXISTS (
     SELECT FROM nightjar.pages p WHERE p.run_id = r.id AND p.kind = 'external' AND p.state IN ('pending', 'leased')
@@ -738,6 +739,7 @@ func (q *querySet) runsAwaitingWorkers(ctx context.Context, jobs []string) ([]Ru
 			&i.MailAt,
 			&i.AwaitsMail,
 			&i.Cause,
+			&i.WaivesWarnings,
 		); err != nil {
 			return nil, err
 		}
@@ -891,7 +893,7 @@ func (q *querySet) runsDelete(ctx context.Context, ids []int64) error {
 }
 
 const runsTakeToFold = `-- name: runsTakeToFold :many
-UPDATE nightjar.runs SET foldable = false WHERE job = $1 AND date = $2 AND foldable AND pruned >= 2 RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause
+UPDATE nightjar.runs SET foldable = false WHERE job = $1 AND date = $2 AND foldable AND pruned >= 2 RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause, waives_warnings
 `
 
 type runsTakeToFoldParams struct {
@@ -940,6 +942,7 @@ func (q *querySet) runsTakeToFold(ctx context.Context, arg runsTakeToFoldParams)
 			&i.MailAt,
 			&i.AwaitsMail,
 			&i.Cause,
+			&i.WaivesWarnings,
 		); err != nil {
 			return nil, err
 		}
@@ -1132,7 +1135,7 @@ func (q *querySet) registerJobs(ctx context.Context, names []string) error {
 }
 
 const runBefore = `-- name: runBefore :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause, waives_warnings FROM nightjar.runs
 WHERE job = $1 AND (date, scheduled_at, revision) < ($2::date, $3::timestamptz, $4::integer)
     AND state <> 'skipped'
 ORDER BY date DESC, scheduled_at DESC, revision DESC LIMIT 1
@@ -1192,6 +1195,7 @@ func (q *querySet) runBefore(ctx context.Context, arg runBeforeParams) ([]Run, e
 			&i.MailAt,
 			&i.AwaitsMail,
 			&i.Cause,
+			&i.WaivesWarnings,
 		); err != nil {
 			return nil, err
 		}
@@ -1204,7 +1208,7 @@ func (q *querySet) runBefore(ctx context.Context, arg runBeforeParams) ([]Run, e
 }
 
 const runByID = `-- name: runByID :one
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE id = $1
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause, waives_warnings FROM nightjar.runs WHERE id = $1
 `
 
 func (q *querySet) runByID(ctx context.Context, id int64) (Run, error) {
@@ -1242,12 +1246,13 @@ func (q *querySet) runByID(ctx context.Context, id int64) (Run, error) {
 		&i.MailAt,
 		&i.AwaitsMail,
 		&i.Cause,
+		&i.WaivesWarnings,
 	)
 	return i, err
 }
 
 const runByKey = `-- name: runByKey :one
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE key = $1
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause, waives_warnings FROM nightjar.runs WHERE key = $1
 `
 
 func (q *querySet) runByKey(ctx context.Context, key string) (Run, error) {
@@ -1285,6 +1290,7 @@ func (q *querySet) runByKey(ctx context.Context, key string) (Run, error) {
 		&i.MailAt,
 		&i.AwaitsMail,
 		&i.Cause,
+		&i.WaivesWarnings,
 	)
 	return i, err
 }
@@ -1394,7 +1400,7 @@ INSERT INTO nightjar.runs (key, kind, job, date, account, window_start, window_e
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9,
     $10, $11, $12, $13, ($14::text)::json, ($15::text)::json,
     CASE WHEN $12 = 'skipped' THEN now() END)
-RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause
+RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause, waives_warnings
 `
 
 type runInsertParams struct {
@@ -1466,12 +1472,13 @@ func (q *querySet) runInsert(ctx context.Context, arg runInsertParams) (Run, err
 		&i.MailAt,
 		&i.AwaitsMail,
 		&i.Cause,
+		&i.WaivesWarnings,
 	)
 	return i, err
 }
 
 const runLastCompleted = `-- name: runLastCompleted :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE job = $1 AND state IN ('delivering', 'finished')
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause, waives_warnings FROM nightjar.runs WHERE job = $1 AND state IN ('delivering', 'finished')
 ORDER BY date DESC, scheduled_at DESC, revision DESC LIMIT 1
 `
 
@@ -1516,6 +1523,7 @@ func (q *querySet) runLastCompleted(ctx context.Context, job string) ([]Run, err
 			&i.MailAt,
 			&i.AwaitsMail,
 			&i.Cause,
+			&i.WaivesWarnings,
 		); err != nil {
 			return nil, err
 		}
@@ -1528,7 +1536,7 @@ func (q *querySet) runLastCompleted(ctx context.Context, job string) ([]Run, err
 }
 
 const runLock = `-- name: runLock :one
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE id = $1 FOR NO KEY UPDATE
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause, waives_warnings FROM nightjar.runs WHERE id = $1 FOR NO KEY UPDATE
 `
 
 func (q *querySet) runLock(ctx context.Context, id int64) (Run, error) {
@@ -1566,12 +1574,13 @@ func (q *querySet) runLock(ctx context.Context, id int64) (Run, error) {
 		&i.MailAt,
 		&i.AwaitsMail,
 		&i.Cause,
+		&i.WaivesWarnings,
 	)
 	return i, err
 }
 
 const runLockWhole = `-- name: runLockWhole :one
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE id = $1 FOR UPDATE
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause, waives_warnings FROM nightjar.runs WHERE id = $1 FOR UPDATE
 `
 
 func (q *querySet) runLockWhole(ctx context.Context, id int64) (Run, error) {
@@ -1609,12 +1618,13 @@ func (q *querySet) runLockWhole(ctx context.Context, id int64) (Run, error) {
 		&i.MailAt,
 		&i.AwaitsMail,
 		&i.Cause,
+		&i.WaivesWarnings,
 	)
 	return i, err
 }
 
 const runNewest = `-- name: runNewest :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE job = $1 ORDER BY date DESC, scheduled_at DESC, revision DESC LIMIT 1
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause, waives_warnings FROM nightjar.runs WHERE job = $1 ORDER BY date DESC, scheduled_at DESC, revision DESC LIMIT 1
 `
 
 // runNewest returns the last run of the job's latest occurrence, if it has any.
@@ -1659,6 +1669,7 @@ func (q *querySet) runNewest(ctx context.Context, job string) ([]Run, error) {
 			&i.MailAt,
 			&i.AwaitsMail,
 			&i.Cause,
+			&i.WaivesWarnings,
 		); err != nil {
 			return nil, err
 		}
@@ -1688,7 +1699,7 @@ func (q *querySet) runReopen(ctx context.Context, arg runReopenParams) error {
 }
 
 const runRevisions = `-- name: runRevisions :many
-SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail, r.cause FROM nightjar.runs first JOIN nightjar.runs r
+SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail, r.cause, r.waives_warnings FROM nightjar.runs first JOIN nightjar.runs r
     ON r.job = first.job AND r.account = first.account AND r.window_end = first.window_end
 WHERE first.key = $1 AND (r.id = first.id OR r.key = first.key || '~' || r.revision)
 ORDER BY r.revision
@@ -1735,6 +1746,7 @@ func (q *querySet) runRevisions(ctx context.Context, key string) ([]Run, error) 
 			&i.MailAt,
 			&i.AwaitsMail,
 			&i.Cause,
+			&i.WaivesWarnings,
 		); err != nil {
 			return nil, err
 		}
@@ -1773,8 +1785,20 @@ func (q *querySet) runStart(ctx context.Context, id int64) (int64, error) {
 	return result.RowsAffected(), nil
 }
 
+const runWaiveWarnings = `-- name: runWaiveWarnings :execrows
+UPDATE nightjar.runs SET waives_warnings = true WHERE id = $1 AND finalized_at IS NULL AND NOT waives_warnings
+`
+
+func (q *querySet) runWaiveWarnings(ctx context.Context, id int64) (int64, error) {
+	result, err := q.db.Exec(ctx, runWaiveWarnings, id)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
 const runsBetween = `-- name: runsBetween :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE job = $1 AND date BETWEEN $2::date AND $3::date
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause, waives_warnings FROM nightjar.runs WHERE job = $1 AND date BETWEEN $2::date AND $3::date
 ORDER BY date, scheduled_at, revision
 `
 
@@ -1825,6 +1849,7 @@ func (q *querySet) runsBetween(ctx context.Context, arg runsBetweenParams) ([]Ru
 			&i.MailAt,
 			&i.AwaitsMail,
 			&i.Cause,
+			&i.WaivesWarnings,
 		); err != nil {
 			return nil, err
 		}
@@ -1837,7 +1862,7 @@ func (q *querySet) runsBetween(ctx context.Context, arg runsBetweenParams) ([]Ru
 }
 
 const runsByID = `-- name: runsByID :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE id = ANY($1::bigint[]) ORDER BY job, scheduled_at, revision, account
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause, waives_warnings FROM nightjar.runs WHERE id = ANY($1::bigint[]) ORDER BY job, scheduled_at, revision, account
 `
 
 func (q *querySet) runsByID(ctx context.Context, ids []int64) ([]Run, error) {
@@ -1881,6 +1906,7 @@ func (q *querySet) runsByID(ctx context.Context, ids []int64) ([]Run, error) {
 			&i.MailAt,
 			&i.AwaitsMail,
 			&i.Cause,
+			&i.WaivesWarnings,
 		); err != nil {
 			return nil, err
 		}
@@ -1910,7 +1936,7 @@ func (q *querySet) runsCountOnDate(ctx context.Context, arg runsCountOnDateParam
 
 const runsFinish = `-- name: runsFinish :many
 UPDATE nightjar.runs SET finished_at = clock_timestamp(), state = replace(state, 'delivering', 'finished')
-WHERE id = ANY($1::bigint[]) RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause
+WHERE id = ANY($1::bigint[]) RETURNING id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause, waives_warnings
 `
 
 func (q *querySet) runsFinish(ctx context.Context, ids []int64) ([]Run, error) {
@@ -1954,6 +1980,7 @@ func (q *querySet) runsFinish(ctx context.Context, ids []int64) ([]Run, error) {
 			&i.MailAt,
 			&i.AwaitsMail,
 			&i.Cause,
+			&i.WaivesWarnings,
 		); err != nil {
 			return nil, err
 		}
@@ -1984,7 +2011,7 @@ func (q *querySet) runsMailed(ctx context.Context, ids []int64) error {
 }
 
 const runsOnDate = `-- name: runsOnDate :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE job = $1 AND date = $2 ORDER BY account
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause, waives_warnings FROM nightjar.runs WHERE job = $1 AND date = $2 ORDER BY account
 `
 
 type runsOnDateParams struct {
@@ -2033,6 +2060,7 @@ func (q *querySet) runsOnDate(ctx context.Context, arg runsOnDateParams) ([]Run,
 			&i.MailAt,
 			&i.AwaitsMail,
 			&i.Cause,
+			&i.WaivesWarnings,
 		); err != nil {
 			return nil, err
 		}
@@ -2061,7 +2089,7 @@ func (q *querySet) runsOpenFrom(ctx context.Context, arg runsOpenFromParams) (bo
 }
 
 const runsOverlapping = `-- name: runsOverlapping :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause, waives_warnings FROM nightjar.runs
 WHERE job = $1 AND account = $2 AND window_start < $3 AND window_end > $4
 ORDER BY window_start, revision
 `
@@ -2119,6 +2147,7 @@ func (q *querySet) runsOverlapping(ctx context.Context, arg runsOverlappingParam
 			&i.MailAt,
 			&i.AwaitsMail,
 			&i.Cause,
+			&i.WaivesWarnings,
 		); err != nil {
 			return nil, err
 		}
@@ -2158,7 +2187,7 @@ func (q *querySet) runsRevisit(ctx context.Context, arg runsRevisitParams) error
 }
 
 const runsUnfinalized = `-- name: runsUnfinalized :many
-SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause FROM nightjar.runs WHERE job = $1 AND finished_at IS NULL AND state IN ('open', 'held')
+SELECT id, key, kind, job, date, account, window_start, window_end, schema_version, scheduled_at, opened_at, state, hold, rule, superseded, cancelling, quiet, counts, started_at, finalized_at, finished_at, pruned, wording, resumed_at, revision, replaced, rule_text, foldable, mail_at, awaits_mail, cause, waives_warnings FROM nightjar.runs WHERE job = $1 AND finished_at IS NULL AND state IN ('open', 'held')
     ORDER BY date, account, scheduled_at
 `
 
@@ -2203,6 +2232,7 @@ func (q *querySet) runsUnfinalized(ctx context.Context, job string) ([]Run, erro
 			&i.MailAt,
 			&i.AwaitsMail,
 			&i.Cause,
+			&i.WaivesWarnings,
 		); err != nil {
 			return nil, err
 		}
@@ -2215,7 +2245,7 @@ func (q *querySet) runsUnfinalized(ctx context.Context, job string) ([]Run, erro
 }
 
 const runsWorkable = `-- name: runsWorkable :many
-SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail, r.cause FROM nightjar.runs r JOIN nightjar.jobs j ON j.name = r.job
+SELECT r.id, r.key, r.kind, r.job, r.date, r.account, r.window_start, r.window_end, r.schema_version, r.scheduled_at, r.opened_at, r.state, r.hold, r.rule, r.superseded, r.cancelling, r.quiet, r.counts, r.started_at, r.finalized_at, r.finished_at, r.pruned, r.wording, r.resumed_at, r.revision, r.replaced, r.rule_text, r.foldable, r.mail_at, r.awaits_mail, r.cause, r.waives_warnings FROM nightjar.runs r JOIN nightjar.jobs j ON j.name = r.job
 WHERE r.job = $1 AND r.finished_at IS NULL AND r.state = 'open' AND NOT j.paused
     AND NOT EXISTS (SELECT FROM nightjar.pages p
         WHERE p.run_id = r.id AND p.kind = 'external' AND p.state IN ('pending', 'leased'))
@@ -2264,6 +2294,7 @@ func (q *querySet) runsWorkable(ctx context.Context, job string) ([]Run, error) 
 			&i.MailAt,
 			&i.AwaitsMail,
 			&i.Cause,
+			&i.WaivesWarnings,
 		); err != nil {
 			return nil, err
 		}

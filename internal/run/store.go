@@ -210,6 +210,15 @@ func (s Store) Quieten(ctx context.Context, r Run) error {
 	return failure.While("turning off the reports of "+r.Key, queries(s.db).quieten(ctx, r.ID))
 }
 
+// WaiveWarnings lets a run that is not yet finalized remove rows whose owners have not been warned, and records that.
+func (s Store) WaiveWarnings(ctx context.Context, r Run, by Signature) error {
+	changed, err := queries(s.db).runWaiveWarnings(ctx, r.ID)
+	if err == nil && changed > 0 {
+		_, err = s.Record(ctx, r.Job, by.Entry(ActionWaive, r))
+	}
+	return failure.While("waiving the warnings of "+r.Key, err)
+}
+
 // Page returns a page with its run. The error is of the kind failure.NotFound if there is no such page.
 func (s Store) Page(ctx context.Context, id int64) (Page, Run, error) {
 	page, err := queries(s.db).pageByID(ctx, id)

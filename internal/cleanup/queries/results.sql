@@ -1,13 +1,6 @@
 -- name: recipientsInsert :exec
-INSERT INTO nightjar.recipients (run_id, plan_id, accounts, addresses, names, send_at)
-VALUES (@run_id, @plan_id, @accounts, @addresses, @names, @send_at);
-
--- name: expiringInsert :exec
-INSERT INTO nightjar.page_results (run_id, outcome, accounts, labels)
-VALUES (@run_id, 'expiring', @accounts, ARRAY(SELECT nullif(label, '') FROM unnest(@labels::text[]) AS label));
-
--- name: expiringDelete :exec
-DELETE FROM nightjar.page_results WHERE run_id = @run_id AND outcome = 'expiring';
+INSERT INTO nightjar.recipients (run_id, plan_id, accounts, addresses, names, send_at, muted, extras)
+VALUES (@run_id, @plan_id, @accounts, @addresses, @names, @send_at, @muted, @extras);
 
 -- name: keptDelete :exec
 DELETE FROM nightjar.page_results WHERE run_id = @run_id AND outcome = 'kept';

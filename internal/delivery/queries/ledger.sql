@@ -2,8 +2,8 @@
 -- scan the index of pending deliveries, whose statistics are at their most wrong just after a run is finalized.
 
 -- name: mailingInsert :one
-INSERT INTO nightjar.mailings (run_id, run_ids, job, jobs, kind, date, sender, redirect, template, shared)
-VALUES (@run_id, @run_ids, @job, @jobs, @kind, @date, @sender, @redirect, (@template::text)::json,
+INSERT INTO nightjar.mailings (run_id, run_ids, job, jobs, kind, date, sender, reply_to, redirect, template, shared)
+VALUES (@run_id, @run_ids, @job, @jobs, @kind, @date, @sender, @reply_to, @redirect, (@template::text)::json,
     (@shared::text)::json)
 RETURNING id;
 
@@ -11,7 +11,7 @@ RETURNING id;
 UPDATE nightjar.mailings SET expected = @expected WHERE id = @id;
 
 -- name: mailingGet :one
-SELECT kind, job, date, sender, redirect, template, shared, created_at FROM nightjar.mailings WHERE id = @id;
+SELECT kind, job, date, sender, reply_to, redirect, template, shared, created_at FROM nightjar.mailings WHERE id = @id;
 
 -- name: deliveryLoad :many
 -- A settled delivery's report may have been pruned, and any report may have been deleted by SQL.
@@ -19,7 +19,7 @@ SELECT d.id, d.mailing_id, d.account, d.recipient, d.tries, (d.settled_at IS NOT
     (r.delivery_id IS NULL)::boolean AS erased,
     coalesce(r.name, '') AS name, coalesce(r.removed, 0) AS removed, coalesce(r.kept, 0) AS kept,
     coalesce(r.expiring, 0) AS expiring, coalesce(r.stranded, 0) AS stranded,
-    r.labels, r.expiring_labels, r.stranded_labels, r.sections
+    r.labels, r.expiring_labels, r.stranded_labels, r.sections, r.details, r.extras, r.dated
 FROM nightjar.deliveries d LEFT JOIN nightjar.reports r ON r.delivery_id = d.id AND r.delivery_id = ANY(@ids::bigint[])
 WHERE d.id = ANY(@ids::bigint[]);
 

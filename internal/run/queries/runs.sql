@@ -116,6 +116,9 @@ UPDATE nightjar.runs SET started_at = clock_timestamp() WHERE id = @id AND start
 -- quieten makes a run that is not yet finalized send no reports to accounts.
 UPDATE nightjar.runs SET quiet = true WHERE id = @id AND finalized_at IS NULL;
 
+-- name: runWaiveWarnings :execrows
+UPDATE nightjar.runs SET waives_warnings = true WHERE id = @id AND finalized_at IS NULL AND NOT waives_warnings;
+
 -- name: runHold :exec
 UPDATE nightjar.runs SET state = 'held', hold = @hold
     WHERE id = @id AND state = 'open' AND (NOT cancelling OR @failed::boolean);
