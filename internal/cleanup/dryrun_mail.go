@@ -100,7 +100,7 @@ func (v *previewing) readReach(ctx context.Context) (map[uint64]reach, error) {
 		return known, nil
 	}
 	query := v.recipientsAmong("IN (SELECT account FROM (" + v.news() + ") AS news (account))")
-	if v.Empty == SendEmpty {
+	if v.Empty == SendEmpty || v.warns() { // To find the rows of a job that warns takes longer than to read them all.
 		query = v.recipientsQuery()
 	}
 	return known, postgres.Stream(ctx, v.tx, query, nil, chunk, func(rows pgx.Rows) error {
