@@ -176,3 +176,39 @@ func TestWarningsThatAreNeverMailedDoNotCount(t *testing.T) {
 	w.nights(5, 5)
 	equal(w, "Ann's mail", w.subjects("ann"), "1 document will be removed on 9 May")
 }
+
+func TestARowThatComesBackOrOutlivesItsDateIsAnnouncedAfresh(t *testing.T) {
+	w := documents(t, "", "('undeleted', 1, '2025-01-01'), ('leased', 2, '2025-01-01')")
+	w.sql(`ALTER TABLE documents ADD trashed boolean DEFAULT false;
+		CREATE TABLE leases AS SELECT id AS document, expires_at AS ends FROM documents`)
+	w.config(mailTable + strings.Replace(documentsJob, "expires_at < @cutoff",
+		"NOT trashed AND id IN (SELECT document FROM leases WHERE ends < @cutoff)", 1) +
+		"schedule = '0 2 * * *'\nwarn_before = '3d'\nset = 'trashed = true'\nverb = 'trashed'")
+	w.nights(1, 1)
+	w.sql("UPDATE leases SET ends = '2025-05-05 12:00Z' WHERE document = 2")
+	w.nights(5, 5)
+	w.sql("UPDATE documents SET trashed = false")
+	w.nights(6, 6)
+	equal(w, "Ann's mail", w.subjects("ann"),
+		"1 document will be trashed on 5 May; 1 document trashed; 1 document will be trashed on 10 May")
+	equal(
+		w, "Bob's mail", w.subjects("bob"), "1 document will be trashed on 5 May; 1 document will be trashed on 9 May",
+	)
+}
+
+func TestAShorterWarnBeforeKeepsTheDatesThatWereGiven(t *testing.T) {
+	w := documents(t, "warn_before = '7d'", "('plan', 1, '2025-05-07 12:00Z')")
+	w.nights(1, 1)
+	w.config(mailTable + documentsJob + "schedule = '0 2 * * *'\nwarn_before = '3d'")
+	w.nights(2, 8)
+	equal(w, "Ann's mail", w.subjects("ann"), "1 document will be removed on 9 May")
+}
+
+func TestAFrequentJobThatAlwaysMissesItsLastRunStillWarns(t *testing.T) {
+	w := documents(t, "warn_before = '1d'\nschedule = '0 * * * *'", "('plan', 1, '2025-01-01')")
+	w.nights(1, 3)
+	w.contains(w.subjects("ann"), "1 document will be removed on 4 May")
+	w.expect(documentsLeft, "plan")
+	w.nights(4, 5)
+	w.expect(documentsLeft, "")
+}

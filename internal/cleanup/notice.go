@@ -13,7 +13,7 @@ type notice struct {
 	date   schedule.Date
 }
 
-// outlook is what a day's last run can foresee.
+// outlook is what a run that announces rows can foresee.
 type outlook struct {
 	// notices are in the order of their cutoffs. The first is for the rows that match already.
 	notices []notice
@@ -24,14 +24,15 @@ type outlook struct {
 // lookAhead works out what an occurrence's run announces, if it is planned at the given time.
 func (b *Bound) lookAhead(o schedule.Occurrence, now time.Time) outlook {
 	now = later(now, o.At)
-	first := b.firstRunAfterWarning(o, now)
+	ready := later(b.reportsReady(o), now)
+	first := b.firstRunAfterWarning(ready)
 	overdue := notice{o.At, first.Date}
 	if b.WarnBefore.Duration < schedule.Day {
 		// Such a warning can come of age before the next scheduled run, and a further run may then take the row.
-		overdue = notice{b.Latest(now).At, b.Zone.Date(now.Add(b.WarnBefore.Duration))}
+		overdue = notice{b.Latest(now).At, b.Zone.Date(ready.Add(b.WarnBefore.Duration))}
 	}
-	next := b.LastOn(b.Next(now).Date)
-	last := b.Schedule.Before(b.firstRunAfterWarning(next, next.At))
+	next := b.LastOn(max(b.Next(now).Date, b.OnOrAfter(o.Date.Add(1))))
+	last := b.Schedule.Before(b.firstRunAfterWarning(b.reportsReady(next)))
 	view := outlook{notices: []notice{overdue}, horizon: later(last.At, overdue.cutoff)}
 	for date := first.Date; date <= last.Date; date = b.OnOrAfter(date.Add(1)) {
 		cutoff := b.At(date)
@@ -43,17 +44,22 @@ func (b *Bound) lookAhead(o schedule.Occurrence, now time.Time) outlook {
 	return view
 }
 
-// firstRunAfterWarning returns the first occurrence at which a warning from a run is old enough, if the run's reports
-// meet their deadline.
-func (b *Bound) firstRunAfterWarning(o schedule.Occurrence, plannedAt time.Time) schedule.Occurrence {
-	ready := b.reportWait(run.Run{Date: o.Date, ScheduledAt: o.At}).Ends
+// reportsReady returns the time by which all the reports of an occurrence's day are ready to be sent.
+func (b *Bound) reportsReady(o schedule.Occurrence) time.Time {
+	written := b.reportWait(run.Run{Date: o.Date, ScheduledAt: o.At}).Ends
 	switch {
-	case b.SendAt != nil && b.recipientColumns["timezone"]:
-		ready = ready.Add(schedule.Day)
-	case b.SendAt != nil:
-		ready = b.Zone.Following(ready, *b.SendAt)
+	case b.SendAt == nil:
+		return written
+	case b.recipientColumns["timezone"]:
+		return written.Add(schedule.Day)
 	}
-	settled := later(ready, plannedAt).Add(min(b.Deadline.Duration, schedule.Day))
+	return b.Zone.Following(written, *b.SendAt)
+}
+
+// firstRunAfterWarning returns the first occurrence at which a warning is old enough, if its report is ready at the
+// given time and meets its deadline.
+func (b *Bound) firstRunAfterWarning(ready time.Time) schedule.Occurrence {
+	settled := ready.Add(min(b.Deadline.Duration, schedule.Day))
 	return b.Next(settled.Add(b.WarnBefore.Duration - time.Nanosecond))
 }
 

@@ -23,6 +23,8 @@ type planning struct {
 	*plan
 	verdict guardVerdict
 	waiting waiting
+	// isLookout says that it falls to this run to keep the warnings up to date.
+	isLookout bool
 }
 
 // planRun scans the table in one snapshot. It then stores the pages, with the warnings and the recipients that the
@@ -30,6 +32,10 @@ type planning struct {
 func (s statements) planRun(ctx context.Context, task *run.Task) (err error) {
 	p := planning{statements: s, task: task}
 	p.earlier, err = run.CountsOf(ctx, s.pool, task.Run)
+	if err != nil {
+		return err
+	}
+	p.isLookout, err = s.looksAhead(ctx, s.pool, task.Run)
 	if err != nil {
 		return err
 	}
@@ -79,10 +85,7 @@ func (p *planning) scan(ctx context.Context, tx pgx.Tx) (err error) {
 	return err
 }
 
-// announces reports whether this run warns owners. An account gets one mail a day, so only the day's last run does.
-func (p *planning) announces() bool {
-	return p.warns() && p.isLastOfDay(p.task.Run) && !p.task.Run.Quiet
-}
+func (p *planning) announces() bool { return p.isLookout && !p.task.Run.Quiet }
 
 // noteAccounts adds the accounts of the rows that meet a condition to the set.
 func (s statements) noteAccounts(ctx context.Context, tx pgx.Tx, accounts accountSet, condition string) error {
@@ -176,7 +179,7 @@ func (p *planning) keepWarnings(ctx context.Context, tx pgx.Tx) (int64, error) {
 	if !p.warns() { // Any that are left from an earlier config must not count if the setting comes back.
 		return 0, queries(tx).warningsForget(ctx, r.Job)
 	}
-	if !p.isLastOfDay(r) {
+	if !p.isLookout {
 		return 0, nil
 	}
 	now, err := postgres.Now(ctx, tx)
@@ -184,7 +187,7 @@ func (p *planning) keepWarnings(ctx context.Context, tx pgx.Tx) (int64, error) {
 		return 0, err
 	}
 	view := p.lookAhead(schedule.Occurrence{Date: r.Date, At: r.ScheduledAt}, now)
-	if err := p.forgetStaleWarnings(ctx, tx, view); err != nil || !p.announces() {
+	if err := p.forgetStaleWarnings(ctx, tx, r.Date, view); err != nil || !p.announces() {
 		return 0, err
 	}
 	return p.announce(ctx, tx, r, view, p.accounts)

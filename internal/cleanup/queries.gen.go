@@ -6,6 +6,7 @@ import (
 	"context"
 	"github.com/google/uuid"
 	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/schedule"
 	"time"
 )
 
@@ -147,6 +148,22 @@ func (q *querySet) warningsAreStored(ctx context.Context) (bool, error) {
 	var exists bool
 	err := row.Scan(&exists)
 	return exists, err
+}
+
+const warningsFarthest = `-- name: warningsFarthest :one
+SELECT greatest(max(goes_on), $1::date)::date FROM nightjar.warnings WHERE job = $2
+`
+
+type warningsFarthestParams struct {
+	Today schedule.Date `json:"today"`
+	Job   string        `json:"job"`
+}
+
+func (q *querySet) warningsFarthest(ctx context.Context, arg warningsFarthestParams) (schedule.Date, error) {
+	row := q.db.QueryRow(ctx, warningsFarthest, arg.Today, arg.Job)
+	var column_1 schedule.Date
+	err := row.Scan(&column_1)
+	return column_1, err
 }
 
 const warningsForget = `-- name: warningsForget :exec

@@ -5,6 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
 
@@ -19,6 +20,16 @@ func (s statements) recount(ctx context.Context, task *run.Task) error {
 	counts, err := run.CountsOf(ctx, s.pool, task.Run)
 	if err != nil {
 		return err
+	}
+	if s.warns() && counts[run.Removed] > 0 {
+		err := s.patiently(ctx, s.spec.ScanLimits(), func(limits postgres.Limits) error {
+			return postgres.Tx(ctx, s.pool, limits, func(tx pgx.Tx) error {
+				return s.forgetSpentWarnings(ctx, tx, task.Run.Date)
+			})
+		})
+		if err != nil {
+			return s.blame("warn_before", err)
+		}
 	}
 	takenBack, kept := counts.KeptTakenBack()
 	// A row whose teardown was called is named by its key, and so has not moved.

@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -140,11 +141,45 @@ func (s statements) announce(
 	return announced, nil
 }
 
+// looksAhead reports whether it falls to this run to announce rows. An account gets one mail a day, so that is the
+// day's last run, or else the first one after a day whose last run was missed.
+func (j *Job) looksAhead(ctx context.Context, db postgres.DB, r run.Run) (bool, error) {
+	if !j.warns() || j.isLastOfDay(r) {
+		return j.warns(), nil
+	}
+	before, err := run.In(db).LastWorkedBefore(ctx, r)
+	return before != nil && before.Date < r.Date && !j.isLastOfDay(*before), err
+}
+
 // forgetStaleWarnings drops the warnings of rows that have gone, have changed hands or have been renewed.
-func (s statements) forgetStaleWarnings(ctx context.Context, tx pgx.Tx, view outlook) error {
-	live := s.from(s.mark(), s.matches()) + " UNION ALL " + s.from(s.mark(), s.withCutoff(view.horizon).matches())
+func (s statements) forgetStaleWarnings(ctx context.Context, tx pgx.Tx, today schedule.Date, view outlook) error {
+	if err := s.forgetSpentWarnings(ctx, tx, today); err != nil {
+		return err
+	}
+	// After warn_before has been shortened, some rows have been announced for dates beyond the horizon.
+	farthest, err := queries(tx).warningsFarthest(ctx, warningsFarthestParams{Job: s.spec.Name, Today: today})
+	if err != nil {
+		return err
+	}
+	return s.forgetUnlessMatching(ctx, tx, farthest, s.cutoff, later(view.horizon, s.At(farthest)))
+}
+
+// forgetSpentWarnings drops the warnings whose date has come, unless their row still matches on that day. So a row that
+// comes back, or that has outlived its date, is announced afresh.
+func (s statements) forgetSpentWarnings(ctx context.Context, tx pgx.Tx, today schedule.Date) error {
+	return s.forgetUnlessMatching(ctx, tx, today, s.cutoff, s.At(today))
+}
+
+// forgetUnlessMatching drops the warnings up to a date whose rows match at none of the cutoffs.
+func (s statements) forgetUnlessMatching(
+	ctx context.Context, tx pgx.Tx, upTo schedule.Date, cutoffs ...time.Time,
+) error {
+	var live []string
+	for _, cutoff := range slices.CompactFunc(cutoffs, time.Time.Equal) {
+		live = append(live, s.from(s.mark(), s.withCutoff(cutoff).matches()))
+	}
 	return postgres.InBulk(ctx, tx, func() error {
-		_, err := tx.Exec(ctx, fmt.Sprintf(forgetWarningsSQL, live), s.spec.Name)
+		_, err := tx.Exec(ctx, fmt.Sprintf(forgetWarningsSQL, strings.Join(live, " UNION ALL ")), s.spec.Name, upTo)
 		return err
 	})
 }

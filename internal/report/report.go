@@ -77,18 +77,28 @@ func (t Template) Or(builtIn Template) Template {
 
 // WithStranded adds a paragraph on stranded rows to each body that does not speak of them itself. Their owner must
 // hear that the things they stood for are gone, whoever wrote the template.
-func (t Template) WithStranded() Template { return t.with(".Stranded", "stranded") }
+func (t Template) WithStranded() Template {
+	return t.with("stranded", Data{Kept: 1}, Data{Kept: 1, Stranded: 1, StrandedLabels: []string{"label"}})
+}
 
 // WithWarning adds a paragraph on expiring rows to each body that does not speak of them itself, since a mail that
 // left them out would count as a warning all the same.
-func (t Template) WithWarning() Template { return t.with(".Expiring", "warning") }
+func (t Template) WithWarning() Template {
+	const date = "2027-01-05"
+	return t.with("warning", Data{}, Data{
+		Expiring: 1, ExpiringLabels: []string{"label"}, ExpiringDates: []schedule.Date{date},
+		RemovalDate: date, LastRemovalDate: date,
+	})
+}
 
-// with ends each body that does not use a field with the built-in paragraph of the given name.
-func (t Template) with(field, paragraph string) Template {
-	if !strings.Contains(t.Text, field) {
+// with ends a body with the named paragraph if it reads the same with some news as it does without.
+func (t Template) with(paragraph string, without, news Data) Template {
+	silent := t.sample(without)
+	told := t.sample(news)
+	if told.Text == silent.Text {
 		t.Text += withParts(readTemplate(paragraph + ".txt"))
 	}
-	if t.HTML == "" || strings.Contains(t.HTML, field) {
+	if t.HTML == "" || told.HTML != silent.HTML {
 		return t
 	}
 	end := strings.LastIndex(t.HTML, "</body>")
@@ -97,6 +107,16 @@ func (t Template) with(field, paragraph string) Template {
 	}
 	t.HTML = t.HTML[:end] + withParts(readTemplate(paragraph+".html")) + t.HTML[end:]
 	return t
+}
+
+// sample renders a report of one section. The mail is empty if the template fails on it.
+func (t Template) sample(data Data) (m mail.Message) {
+	data.Date = "2027-01-02"
+	data.Sections = []Data{data}
+	if r, err := Compile(t); err == nil {
+		_ = r.Render(&data, &m)
+	}
+	return m
 }
 
 // Names reports whether the template may use one of the recipient's columns.

@@ -92,7 +92,7 @@ func TestCheckFindsAMistakeThatOnlySomeReportsReach(t *testing.T) {
 }
 
 func TestAnyTemplateWarns(t *testing.T) {
-	template := report.Template{Text: "Mine\n", HTML: "<body>Mine</body>"}.WithWarning()
+	template := report.Template{Text: "{{if .Removed}}{{.Expiring}}{{end}}", HTML: "<body>Mine</body>"}.WithWarning()
 	m := render(t, template, report.Data{
 		Expiring: 1, ExpiringLabels: []string{"shop"}, RemovalDate: "2027-01-11", LastRemovalDate: "2027-01-11",
 	})

@@ -13,3 +13,6 @@ DELETE FROM nightjar.warnings WHERE job = @job;
 -- warningsAreStored asks the catalog, which needs no right to use the schema.
 SELECT EXISTS (SELECT FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
     WHERE n.nspname = 'nightjar' AND c.relname = 'warnings');
+
+-- name: warningsFarthest :one
+SELECT greatest(max(goes_on), @today::date)::date FROM nightjar.warnings WHERE job = @job;
