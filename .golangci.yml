@@ -132,6 +132,11 @@ linters:
             *retention,
             &httpserver github.com/nightjar-run/nightjar/internal/httpserver,
           ]
+        operator:
+          list-mode: lax
+          files: ["**/internal/operator/**", "!$test"]
+          deny: *up
+          allow: [*failure, *schedule, *postgres, *report, *delivery, *run, *cleanup]
         web:
           list-mode: lax
           files: ["**/internal/dashboard/**", "**/internal/pageapi/**", "!$test"]
@@ -140,6 +145,7 @@ linters:
             *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
             *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *evidence, *cleanup, *reconcile, *clock, *monitor,
             *retention, *httpserver,
+            &operator github.com/nightjar-run/nightjar/internal/operator,
             &dashboard github.com/nightjar-run/nightjar/internal/dashboard,
             &pageapi github.com/nightjar-run/nightjar/internal/pageapi,
           ]
@@ -150,7 +156,7 @@ linters:
           allow: [
             *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
             *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *evidence, *cleanup, *reconcile, *clock, *monitor,
-            *retention, *httpserver, *dashboard, *pageapi,
+            *retention, *httpserver, *operator, *dashboard, *pageapi,
             &config github.com/nightjar-run/nightjar/internal/config,
           ]
         app:
@@ -160,7 +166,7 @@ linters:
           allow: [
             *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
             *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *evidence, *cleanup, *reconcile, *clock, *monitor,
-            *retention, *httpserver, *dashboard, *pageapi, *config,
+            *retention, *httpserver, *operator, *dashboard, *pageapi, *config,
             &app github.com/nightjar-run/nightjar/internal/app,
           ]
         commands:
@@ -170,7 +176,7 @@ linters:
           allow: [
             *failure, *backoff, *schedule, *exit, *postgres, *httpclient, *devstack, *fake, *background, *places,
             *mail, *outbox, *broker, *report, *delivery, *run, *mailing, *evidence, *cleanup, *reconcile, *clock, *monitor,
-            *retention, *httpserver, *dashboard, *pageapi, *config, *app,
+            *retention, *httpserver, *operator, *dashboard, *pageapi, *config, *app,
             &cli github.com/nightjar-run/nightjar/internal/cli,
             &demo github.com/nightjar-run/nightjar/internal/demo,
           ]

@@ -23,7 +23,9 @@ func TestAReportsHeadersAndWhatOperatorsSeeOfIt(t *testing.T) {
 	w.sql(`ALTER TABLE owners ADD unsubscribe_url text, ADD password text DEFAULT 'planted-secret';
 		UPDATE owners SET unsubscribe_url = CASE account WHEN 1 THEN 'https://app.example.com/off?t=1&u=2'
 			ELSE 'javascript:void(0)' END`)
-	w.config(mailTable + "reply_to = 'Help <help@example.com>'\n" + documentsJob +
+	// The run ends by the real clock, and would at once be old enough to prune by the fake one.
+	const keepAll = "[retention]\ndetail.keep = '36500d'\noutcomes.keep = '36500d'\nevidence.keep = '36500d'\n"
+	w.config(keepAll + mailTable + "reply_to = 'Help <help@example.com>'\n" + documentsJob +
 		"schedule = '0 2 * * *'\nsend_at = '08:00'")
 	w.setTime("2099-05-01 02:01Z")
 	w.contains(w.run(0, "cleanup", "documents", "--dry-run", "--account", "3").output(), "its recipient is muted")

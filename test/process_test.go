@@ -44,7 +44,7 @@ func (w *world) start(program string, args ...string) *process {
 	return w.startCommand(exec.Command(filepath.Join(binDir, program), args...), false)
 }
 
-// startCommand is start for a command whose standard output may be a terminal.
+// startCommand is start for a command that may write to a terminal. All that it writes there counts as stdout.
 func (w *world) startCommand(command *exec.Cmd, onTerminal bool) *process {
 	w.Helper()
 	p := &process{w: w, cmd: command, ended: make(chan struct{})}
@@ -57,6 +57,7 @@ func (w *world) startCommand(command *exec.Cmd, onTerminal bool) *process {
 		defer terminal.Close()
 		w.Cleanup(func() { screen.Close() })
 		p.cmd.Stdout = terminal
+		p.cmd.Stderr = terminal
 		go func() { _, _ = io.Copy(&p.stdout, screen) }()
 	}
 	for name, value := range w.env {

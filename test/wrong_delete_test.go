@@ -49,10 +49,10 @@ func TestTheGuardSeesPastMaxRowsAndABacklogIsApprovedOnce(t *testing.T) {
 	night := func(code, offset int, flags ...string) string {
 		return w.run(code, "cleanup", append(flags, "things", "--date", day(offset))...).output()
 	}
-	w.contains(night(0, -4, "--dry-run"), "1000 of 1000 rows", "would be held")
+	w.contains(night(0, -4, "--dry-run"), "1000 of 1000 rows", "needs an operator's approval")
 	w.contains(night(3, -4), "1000 of 1000 rows")
 	w.run(0, "nightjar", "runs", "resume", "things:"+day(-4))
-	w.lacks(night(0, -3, "--dry-run"), "would be held")
+	w.lacks(night(0, -3, "--dry-run"), "needs an operator's approval")
 	night(0, -3)
 	w.expect("SELECT count(*) FROM things", "600")
 

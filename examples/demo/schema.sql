@@ -14,6 +14,13 @@ SELECT n, CASE WHEN n <= 800 THEN 1 + n % 40 ELSE 1 + n % 400 END,
     n BETWEEN 2401 AND 2500, now() + CASE WHEN n <= 2500 THEN interval '-3 days' ELSE interval '7 days' END
 FROM generate_series(1, 20000) n;
 
+-- Exports have never been cleaned up, so most of them are old, and the guard holds their first run.
+CREATE TABLE exports (id bigint PRIMARY KEY, account_id bigint NOT NULL REFERENCES accounts, file text NOT NULL, created_at timestamptz NOT NULL);
+CREATE TABLE downloads (export_id bigint NOT NULL REFERENCES exports ON DELETE CASCADE, downloaded_at timestamptz NOT NULL);
+CREATE INDEX ON downloads (export_id);
+INSERT INTO exports SELECT n, 1 + n * n % 23, 'usage-' || n || '.csv', now() - n * interval '5 hours' FROM generate_series(1, 500) n;
+INSERT INTO downloads SELECT id, created_at FROM exports, generate_series(1, 2);
+
 -- Yesterday's payments, and the provider's report of them with three differences planted.
 CREATE TABLE payments (charge_id text PRIMARY KEY, amount bigint NOT NULL, currency text NOT NULL, paid_at timestamptz NOT NULL);
 INSERT INTO payments

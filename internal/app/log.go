@@ -12,21 +12,16 @@ import (
 // foldFor is how long repeats of an event are counted before one is written again.
 const foldFor = 10 * time.Second
 
-// newLogger writes events to stderr: as JSON, unless a person is reading.
+// newLogger writes events to stderr: as sentences if a person is reading, and otherwise as JSON.
 func newLogger() *zap.Logger {
 	format := zapcore.EncoderConfig{
 		TimeKey: "time", LevelKey: "level", MessageKey: "event",
 		EncodeTime: zapcore.RFC3339NanoTimeEncoder, EncodeLevel: zapcore.LowercaseLevelEncoder,
 	}
-	encoder := zapcore.NewJSONEncoder(format)
+	core := zapcore.NewCore(zapcore.NewJSONEncoder(format), zapcore.Lock(os.Stderr), zapcore.InfoLevel)
 	if IsTerminal(os.Stderr) {
-		// The time wipes its line first, which a progress bar may be on.
-		format.EncodeTime = zapcore.TimeEncoderOfLayout("\r\x1b[K15:04:05")
-		format.EncodeLevel = zapcore.LowercaseColorLevelEncoder
-		format.ConsoleSeparator = " "
-		encoder = zapcore.NewConsoleEncoder(format)
+		core = narrator{LevelEnabler: zapcore.InfoLevel, out: os.Stderr}
 	}
-	core := zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zapcore.InfoLevel)
 	return zap.New(folder{core, &folds{byKind: map[[2]string]*fold{}}})
 }
 

@@ -85,21 +85,24 @@ func (a *App) RunServer(ctx context.Context, listen, managementURL string) error
 		return err
 	}
 	external := reconcile.ExternalJobs(a.Config.Jobs)
-	token := httpserver.Token(Env(httpserver.TokenSetting))
-	if token == "" && len(external) > 0 {
-		return failure.InSetting(httpserver.TokenSetting, "not set; the workers of external jobs need it")
+	keys, err := readKeys(len(external) > 0)
+	if err != nil {
+		return err
 	}
-	token, link := server.Entrance(token, IsTerminal(os.Stdout))
+	keys, link := server.Entrance(keys, IsTerminal(os.Stdout))
 
 	advancer := pageapi.NewAdvancer(ctx, a.Launcher(Budget{}))
 	defer advancer.Wait()
 	mux := httpserver.Probes(a.Monitor())
-	api := &pageapi.API{Pool: a.Pool, Log: a.Log, Token: token, External: external, Advancer: advancer}
+	api := &pageapi.API{Pool: a.Pool, Log: a.Log, Token: keys.Reader, External: external, Advancer: advancer}
 	api.Route(mux)
 	pages := &dashboard.Dashboard{
-		Monitor: a.Monitor(), Log: a.Log, Token: token, QueueURL: broker.QueuePage(managementURL, a.Broker),
+		Monitor: a.Monitor(), Log: a.Log, Keys: keys, Desk: a.freshDesk, Retention: a.Config.Retention,
+		QueueURL: broker.QueuePage(managementURL, a.Broker),
 	}
-	pages.Route(mux)
+	a.Dispatcher() // Requests share it, so it is made before the first.
+	endWork := pages.Route(ctx, mux)
+	defer endWork()
 	stop := server.Start(mux)
 	defer stop()
 
@@ -118,4 +121,19 @@ func (a *App) RunServer(ctx context.Context, listen, managementURL string) error
 		<-ctx.Done()
 		return nil
 	})
+}
+
+func readKeys(hasWorkers bool) (httpserver.Keys, error) {
+	keys := httpserver.Keys{
+		Reader: httpserver.Token(Env(httpserver.TokenSetting)),
+		Admin:  httpserver.Token(Env(httpserver.AdminTokenSetting)),
+	}
+	switch {
+	case keys.Reader == "" && hasWorkers:
+		return keys, failure.InSetting(httpserver.TokenSetting, "not set; the workers of external jobs need it")
+	case keys.Admin != "" && keys.Admin == keys.Reader:
+		return keys, failure.InSetting(httpserver.AdminTokenSetting,
+			"must differ from %s, which may change nothing in the dashboard", httpserver.TokenSetting)
+	}
+	return keys, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/nightjar-run/nightjar/internal/delivery"
 	"github.com/nightjar-run/nightjar/internal/delivery/worker"
 	"github.com/nightjar-run/nightjar/internal/monitor"
+	"github.com/nightjar-run/nightjar/internal/operator"
 	"github.com/nightjar-run/nightjar/internal/places"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
@@ -57,6 +58,20 @@ func (a *App) Launcher(budget Budget) run.Launcher {
 	}
 	line := places.Line{Pool: a.Pool, Config: a.Config.Clock}
 	return run.Launcher{Runner: runner, Dispatcher: a.Dispatcher(), Finisher: a.Finisher(), Line: line}
+}
+
+// Desk returns what carries out operators' decisions.
+func (a *App) Desk() operator.Desk {
+	return operator.Desk{Config: a.Config, Pool: a.Pool, Launcher: a.Launcher(Budget{}), Ledger: a.Ledger()}
+}
+
+// freshDesk reads the config file again, as a command would. A long-lived process must not approve a run under a rule
+// that has been mended since it started.
+func (a *App) freshDesk() (operator.Desk, error) {
+	fresh, err := config.Load(a.ConfigPath)
+	desk := a.Desk()
+	desk.Config = fresh
+	return desk, err
 }
 
 // residentTasks are those that every long-lived process does beside its main work.

@@ -77,7 +77,7 @@ func setUp(t *testing.T, settings ...string) fixture {
 func (f fixture) launch(at time.Time, afterPage func()) error {
 	runner := f.runner()
 	if afterPage != nil {
-		runner.Progress = func(run.Run, run.Counts) { afterPage() }
+		runner.Progress = func(run.Run) { afterPage() }
 	}
 	return f.launchWith(runner, run.Request{}, at)
 }

@@ -73,7 +73,7 @@ func (f fixture) stopWhileDetached() {
 	ctx, stop := context.WithCancel(f.t.Context())
 	defer stop()
 	runner := f.runner()
-	runner.Progress = func(run.Run, run.Counts) {
+	runner.Progress = func(run.Run) {
 		var detached bool
 		f.Must(f.Pool.QueryRow(f.t.Context(),
 			"SELECT NOT relispartition FROM pg_class WHERE relname = 'november'").Scan(&detached))

@@ -34,6 +34,8 @@ type Preview struct {
 	AwaitingWarning int64         `json:"awaiting_warning"`
 	RemovalDate     schedule.Date `json:"removal_date,omitempty"`
 	Hold            string        `json:"hold"`
+	// Judged is the number of rows that the guard goes by, and that an approval covers.
+	Judged int64 `json:"-"`
 	// Zones are those in which a row must match as well as in UTC, because the rule reads a time that has no zone.
 	Zones    []string  `json:"zones,omitempty"`
 	Labels   []string  `json:"labels"`
@@ -72,6 +74,12 @@ type Trial struct {
 	NoReports, NoWarnings bool
 	// MailOf is the account whose mail to render. If it is empty, that is the largest account which would get one.
 	MailOf string
+}
+
+// TrialOf returns the trial of a run that exists.
+func TrialOf(r run.Run) Trial {
+	o := schedule.Occurrence{Date: r.Date, At: r.ScheduledAt}
+	return Trial{Occurrence: o, NoReports: r.Quiet, NoWarnings: r.WaivesWarnings}
 }
 
 // previewing is the work of a dry run.
@@ -164,9 +172,9 @@ func (v *previewing) previewRows(ctx context.Context) error {
 		return err
 	}
 	p.AwaitingWarning = waiting.rows
-	judged := p.Candidates
+	p.Judged = p.Candidates
 	if len(v.announced) > 0 && v.isLastOfDay(p.run()) {
-		judged += waiting.unannounced
+		p.Judged += waiting.unannounced
 	}
 	if v.MaxRows > 0 && p.Candidates > v.MaxRows {
 		p.Candidates, p.Backlog = v.MaxRows, p.Candidates-v.MaxRows
@@ -179,7 +187,7 @@ func (v *previewing) previewRows(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	verdict, err := v.guard(ctx, v.tx, p.run(), judged, 0)
+	verdict, err := v.guard(ctx, v.tx, p.run(), p.Judged, 0)
 	p.Hold = verdict.hold
 	return err
 }

@@ -81,7 +81,7 @@ func TestEvidenceHasEachChangeOfTheRuleAndWhoApproved(t *testing.T) {
 	f.expectEvidence(2, "gaps", "why", "its run is held; 29 rows still overdue")
 	held, err := run.In(f.Pool).Find(t.Context(), "previews:2025-03-02")
 	f.Must(err)
-	f.Must(run.Reopen(t.Context(), f.Pool, f.job.Spec(), held, tester))
+	f.Must(run.Reopen(t.Context(), f.Pool, f.job.Spec(), held, nil, tester))
 	f.Must(f.launch(march(2), nil))
 	f.expectEvidence(2, "decisions", "run action by why", "previews:2025-03-02 approve tester a test")
 	f.expectEvidence(2, "rules", "since text",

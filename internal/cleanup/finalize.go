@@ -47,6 +47,9 @@ func (b *Bound) finalize(ctx context.Context, task *run.Task) error {
 		if t.hasRecipients {
 			own[countUnreachable] = t.unreachable.Count
 		}
+		if err == nil && t.unreachable.Count+t.muted > 0 {
+			err = w.sums.storeUntold(ctx, tx, e)
+		}
 		return run.Result{Counts: own, Then: func() error { return b.handOver(ctx, tx, w, e) }}, err
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nightjar-run/nightjar/internal/delivery"
 	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
 
@@ -24,11 +25,14 @@ func (Kind) Summarize(r run.Run) run.Summary {
 	candidates := r.Counts[run.Candidates]
 	removed := r.Counts[run.Removed]
 	kept, keptByReason := r.Counts.Kept()
-	summary := run.Summary{Result: fmt.Sprint(removed, " removed"), Detail: r.Counts.KeptReasons()}
+	verb := verbOf(r)
+	summary := run.Summary{
+		Result: fmt.Sprint(removed, " ", verb), Verb: verb, Detail: r.Counts.KeptReasons(), Left: leftBy(r),
+	}
 	if kept > 0 {
-		summary.Result = fmt.Sprintf("%d of %d removed, %d kept", removed, candidates, kept)
+		summary.Result = fmt.Sprintf("%d of %d %s, %d kept", removed, candidates, verb, kept)
 	} else if removed != candidates {
-		summary.Result = fmt.Sprintf("%d of %d removed", removed, candidates)
+		summary.Result = fmt.Sprintf("%d of %d %s", removed, candidates, verb)
 	}
 	var remaining *int64
 	if rows, counted := r.Counts[run.Remaining]; counted {
@@ -55,6 +59,24 @@ func (Kind) Summarize(r run.Run) run.Summary {
 	return summary
 }
 
+// verbOf returns the job's own word for what happens to its rows.
+func verbOf(r run.Run) string {
+	var stored struct{ Verb string }
+	_ = json.Unmarshal(r.Wording, &stored) // Runs of schema 1 have no wording.
+	return cmp.Or(stored.Verb, "removed")
+}
+
+// leftBy words what a run has left undone.
+func leftBy(r run.Run) (left []string) {
+	if rows := r.Counts[run.Remaining]; rows > 0 {
+		left = append(left, report.Count(rows, "row")+" remaining")
+	}
+	if accounts := r.Counts[countUnreachable]; accounts > 0 {
+		left = append(left, report.Count(accounts, "account")+" not told")
+	}
+	return left
+}
+
 // SummarizeDate gives the rows that were removed and kept on one date.
 func (Kind) SummarizeDate(runs []run.Run) []run.Figure {
 	counts := run.Total(runs)
@@ -63,7 +85,9 @@ func (Kind) SummarizeDate(runs []run.Run) []run.Figure {
 		removed += fmt.Sprint(" of ", counts[run.Candidates])
 	}
 	kept, _ := counts.Kept()
-	figures := []run.Figure{{Name: "Removed", Value: removed}, {Name: "Kept", Value: strconv.FormatInt(kept, 10)}}
+	figures := []run.Figure{
+		{Name: report.Capitalized(verbOf(runs[0])), Value: removed}, {Name: "Kept", Value: strconv.FormatInt(kept, 10)},
+	}
 	if remaining := counts[run.Remaining]; remaining > 0 {
 		figures = append(figures, run.Figure{Name: "Remaining", Value: strconv.FormatInt(remaining, 10)})
 	}
@@ -81,7 +105,7 @@ func (k Kind) Retired(pool *postgres.Pool, r run.Run, mail *delivery.Config) (ru
 	}
 	j := &Job{Config: *DefaultConfig(), spec: run.RetiredSpec(k.Traits(), r), mail: mail, retired: true}
 	j.wording = stored
-	j.wording.Verb = cmp.Or(stored.Verb, "removed")
+	j.wording.Verb = verbOf(r)
 	j.Report = r.Job
 	j.sharers = []*Job{j}
 	return &Bound{Job: j, pool: pool}, nil

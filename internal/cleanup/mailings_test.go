@@ -138,7 +138,7 @@ func TestAHeldJobsResultsFollowTheOthers(t *testing.T) {
 
 	held, err := run.In(f.Pool).Find(t.Context(), "second:2027-01-02")
 	f.Must(err)
-	f.Must(run.Reopen(t.Context(), f.Pool, f.job.Spec(), held, run.Signature{}))
+	f.Must(run.Reopen(t.Context(), f.Pool, f.job.Spec(), held, nil, run.Signature{}))
 	f.Must(f.launch(now, nil))
 	f.expectMails("one@example.com", first, []string{"Workspace: 30 items removed", "Second: 30 items"})
 	f.expectMails("ops@example.com", firstSummary, []string{"second 2027-01-02: 30 rows removed"})

@@ -75,12 +75,9 @@ func (p *planning) scan(ctx context.Context, tx pgx.Tx) (err error) {
 	if !p.announces() {
 		p.waiting.unannounced = 0
 	}
-	// An operator who resumes a held run approves the rows that its plan saw, and no more.
-	var approved int64
-	if p.task.Approved() {
-		seen := p.earlier[run.Candidates] + p.earlier[run.Backlog] + p.earlier[countOverdueAnnounced]
-		approved = seen - p.earlier[run.Removed]
-	}
+	// An operator who resumes a held run approves the rows that were shown, and no more.
+	seen := p.earlier[run.Candidates] + p.earlier[run.Backlog] + p.earlier[countOverdueAnnounced]
+	approved := p.task.ApprovedRows(seen - p.earlier[run.Removed])
 	p.verdict, err = p.guard(ctx, tx, p.task.Run, p.due+p.waiting.unannounced, approved)
 	return err
 }

@@ -14,6 +14,14 @@ type querySet struct{ db postgres.DB }
 
 func queries(db postgres.DB) *querySet { return &querySet{db} }
 
+type NightjarUntold struct {
+	RunID    int64  `json:"run_id"`
+	Account  string `json:"account"`
+	Removed  int64  `json:"removed"`
+	Expiring int64  `json:"expiring"`
+	Muted    bool   `json:"muted"`
+}
+
 const accountsWithRecipients = `-- name: accountsWithRecipients :many
 SELECT accounts FROM nightjar.recipients WHERE run_id = $1
 `
@@ -134,6 +142,76 @@ DELETE FROM nightjar.recipients r WHERE r.run_id = ANY($1::bigint[])
 
 func (q *querySet) scratchDelete(ctx context.Context, runs []int64) error {
 	_, err := q.db.Exec(ctx, scratchDelete, runs)
+	return err
+}
+
+const untoldCount = `-- name: untoldCount :one
+SELECT count(*) FROM nightjar.untold
+WHERE CASE WHEN $1::bigint <> 0 THEN run_id = $1::bigint ELSE account = $2::text END
+`
+
+type untoldCountParams struct {
+	RunID   int64  `json:"run_id"`
+	Account string `json:"account"`
+}
+
+func (q *querySet) untoldCount(ctx context.Context, arg untoldCountParams) (int64, error) {
+	row := q.db.QueryRow(ctx, untoldCount, arg.RunID, arg.Account)
+	var count int64
+	err := row.Scan(&count)
+	return count, err
+}
+
+const untoldList = `-- name: untoldList :many
+SELECT run_id, account, removed, expiring, muted FROM nightjar.untold
+WHERE CASE WHEN $1::bigint <> 0 THEN run_id = $1::bigint ELSE account = $2::text END
+ORDER BY run_id DESC, muted, removed DESC, account OFFSET $3::integer LIMIT $4::integer
+`
+
+type untoldListParams struct {
+	RunID   int64  `json:"run_id"`
+	Account string `json:"account"`
+	Skip    int    `json:"skip"`
+	Most    int    `json:"most"`
+}
+
+func (q *querySet) untoldList(ctx context.Context, arg untoldListParams) ([]NightjarUntold, error) {
+	rows, err := q.db.Query(ctx, untoldList,
+		arg.RunID,
+		arg.Account,
+		arg.Skip,
+		arg.Most,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []NightjarUntold{}
+	for rows.Next() {
+		var i NightjarUntold
+		if err := rows.Scan(
+			&i.RunID,
+			&i.Account,
+			&i.Removed,
+			&i.Expiring,
+			&i.Muted,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const untoldPrune = `-- name: untoldPrune :exec
+DELETE FROM nightjar.untold WHERE run_id = $1
+`
+
+func (q *querySet) untoldPrune(ctx context.Context, runID int64) error {
+	_, err := q.db.Exec(ctx, untoldPrune, runID)
 	return err
 }
 

@@ -57,6 +57,16 @@ func (s *sums) recipients(ctx context.Context, tx pgx.Tx, p period) (string, err
 	return s.table(ctx, tx, recipientsSQL, idList(p))
 }
 
+// accounts returns a query with a row for each account of one job's runs.
+func (s *sums) accounts(ctx context.Context, tx pgx.Tx, p period) (string, error) {
+	results, err := s.results(ctx, tx, p)
+	if err != nil {
+		return "", err
+	}
+	recipients, err := s.recipients(ctx, tx, p)
+	return fmt.Sprintf(accountResultsSQL, results, recipients), err
+}
+
 func idList(p period) string {
 	ids := make([]string, len(p))
 	for i, e := range p {
@@ -73,20 +83,16 @@ func (s *sums) tally(ctx context.Context, tx pgx.Tx, p period) (t tally, err err
 		return t, nil
 	}
 	err = postgres.InBulk(ctx, tx, func() error {
-		results, err := s.results(ctx, tx, p)
-		if err != nil {
-			return err
-		}
-		recipients, err := s.recipients(ctx, tx, p)
+		accounts, err := s.accounts(ctx, tx, p)
 		if err != nil {
 			return err
 		}
 		var result accountResult
 		columns := []any{
-			&result.account, &result.removed, &result.hasNews, &result.usable, &result.unusable, &result.muted,
+			&result.account, &result.removed, nil, &result.hasNews, &result.usable, &result.unusable, &result.muted,
 		}
 		// Each transaction has other tables under the same names, so the statement's description must not be cached.
-		rows, _ := tx.Query(ctx, fmt.Sprintf(accountResultsSQL, results, recipients), pgx.QueryExecModeDescribeExec)
+		rows, _ := tx.Query(ctx, accounts, pgx.QueryExecModeDescribeExec)
 		_, err = pgx.ForEachRow(rows, columns, func() error {
 			t.add(result)
 			return nil

@@ -125,7 +125,7 @@ func TestAnApprovalCoversOnlyTheRowsThatWereSeen(t *testing.T) {
 	resume := func() error {
 		held, err := run.In(f.Pool).Find(t.Context(), "previews:2027-01-02")
 		f.Must(err)
-		f.Must(run.Reopen(t.Context(), f.Pool, f.job.Spec(), held, run.Signature{}))
+		f.Must(run.Reopen(t.Context(), f.Pool, f.job.Spec(), held, nil, run.Signature{}))
 		return f.launch(now, nil)
 	}
 	if err := f.launch(now, nil); !failure.Is(err, failure.Hold) {

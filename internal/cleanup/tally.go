@@ -38,7 +38,9 @@ type tally struct {
 	// accounts counts those that lost rows.
 	accounts int64
 	reports  int64
-	largest  []report.Figure
+	// muted counts the accounts that have news and want no mail.
+	muted   int64
+	largest []report.Figure
 	// unreachable accounts have news and no usable recipient. Unusable ones are the others that get a report and have
 	// a recipient which is no address.
 	unreachable, unusable report.Accounts
@@ -57,7 +59,9 @@ func (t *tally) add(result accountResult) {
 	}
 	switch {
 	case !t.hasRecipients:
-	case result.hasNews && result.usable == 0 && !result.muted:
+	case result.hasNews && result.usable == 0 && result.muted:
+		t.muted++
+	case result.hasNews && result.usable == 0:
 		list(&t.unreachable, name)
 	case result.unusable && (result.hasNews || t.tellsEveryone):
 		list(&t.unusable, name)

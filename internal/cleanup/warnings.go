@@ -203,8 +203,8 @@ func noteMailed(ctx context.Context, tx pgx.Tx, p period, mailing uuid.UUID) err
 	return nil
 }
 
-// DateWarnings notes in the warnings of a run's mailings when their reports settled, so that those can be pruned.
-func DateWarnings(ctx context.Context, db postgres.DB, runID int64) error {
+// dateWarnings notes in the warnings of a run's mailings when their reports settled, so that those can be pruned.
+func dateWarnings(ctx context.Context, db postgres.DB, runID int64) error {
 	progress, err := delivery.TotalProgress(ctx, db, []int64{runID})
 	if err != nil || len(progress.Mailings) == 0 {
 		return err

@@ -109,7 +109,7 @@ type selection struct {
 }
 
 func (c selection) change(
-	ctx context.Context, a *app.App, did, hint string, apply func(delivery.Filter) (delivery.Amended, error),
+	ctx context.Context, a *app.App, did, hint string, apply func(delivery.Filter) (int, error),
 ) error {
 	if len(c.IDs)+len(c.State) == 0 && c.Job+c.Account+string(c.Date) == "" {
 		return failure.Usage.Errorf("name the deliveries by id, or with --job, --date, --account or --state")
@@ -117,17 +117,11 @@ func (c selection) change(
 	if err := a.StartFor(ctx, c.Job); err != nil {
 		return err
 	}
-	by := c.signature()
-	a.Ledger().Operator = signedBy(by.By, by.Why)
-	amended, err := apply(c.with(c.IDs))
+	n, err := apply(c.with(c.IDs))
 	if err != nil {
 		return err
 	}
-	n := amended.Deliveries
 	fmt.Printf("%s %s.\n", report.Count(int64(n), "report"), did)
-	if err := a.Finisher().Revisit(ctx, amended.Mailings); err != nil {
-		return err
-	}
 	missedSome := n < len(c.IDs) || n == 0 && slices.Contains(c.State, delivery.Sent)
 	if !missedSome {
 		return nil
@@ -143,7 +137,7 @@ type deliveriesRetry struct {
 func (c *deliveriesRetry) Run(ctx context.Context, a *app.App) error {
 	err := c.change(ctx, a, "queued again",
 		"a sent report needs --resend, and one that is pruned or being sent cannot be retried",
-		func(f delivery.Filter) (delivery.Amended, error) { return a.Ledger().Retry(ctx, f, c.Resend) })
+		func(f delivery.Filter) (int, error) { return a.Desk().RetryReports(ctx, f, c.Resend, c.signature()) })
 	if err == nil && a.Broker == nil {
 		fmt.Println("Without a broker, the next `clock` tick or launch of the job sends what is queued.")
 	}
@@ -154,5 +148,5 @@ type deliveriesCancel struct{ selection }
 
 func (c *deliveriesCancel) Run(ctx context.Context, a *app.App) error {
 	return c.change(ctx, a, "cancelled", "a report that is sent or being sent cannot be cancelled",
-		func(f delivery.Filter) (delivery.Amended, error) { return a.Ledger().Cancel(ctx, f) })
+		func(f delivery.Filter) (int, error) { return a.Desk().CancelReports(ctx, f, c.signature()) })
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nightjar-run/nightjar/internal/app"
 	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile"
 	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/schedule"
@@ -52,28 +53,22 @@ func (c *differencesList) Run(ctx context.Context, a *app.App) (err error) {
 		return err
 	}
 	all := reconcile.Differences(ctx, a.Pool, filter)
+	if c.CSV || c.JSON {
+		stop := showExport(ctx)
+		defer stop()
+	}
 	if c.CSV {
 		return reconcile.WriteCSV(os.Stdout, all)
 	} else if c.JSON {
 		return streamJSON(all)
 	}
-	var shown []reconcile.Difference
-	for d, err := range all {
-		if err != nil {
-			return err
-		}
-		shown = append(shown, d)
-		if len(shown) == shownDifferences {
-			break
-		}
+	shown, err := reconcile.List(ctx, a.Pool, filter, postgres.Part{Most: shownDifferences})
+	if err != nil {
+		return err
 	}
-	waiting := false
-	filter.Status = reconcile.Waiting
-	if c.Status == reconcile.Open {
-		for _, err := range reconcile.Differences(ctx, a.Pool, filter) {
-			waiting = err == nil
-			break
-		}
+	tallies, err := reconcile.Tally(ctx, a.Pool, filter)
+	if err != nil {
+		return err
 	}
 	return show(Format{}, shown, func(s *screen) {
 		if len(shown) == 0 {
@@ -86,10 +81,13 @@ func (c *differencesList) Run(ctx context.Context, a *app.App) (err error) {
 				strings.TrimPrefix(d.ResolvedBy+": "+d.Resolution, ": "))
 		}
 		if len(shown) == shownDifferences {
-			s.line("There may be more; --csv and --json print all.")
+			s.line(
+				"These are the oldest %d of %d; --csv and --json print all.", len(shown),
+				tallies.Of(c.Status, "").Count,
+			)
 		}
-		if waiting {
-			s.line("Some records are still waiting for a partner; --status waiting lists them.")
+		if waiting := tallies.Of(reconcile.Waiting, ""); waiting.Count > 0 && c.Status == reconcile.Open {
+			s.line("%s; --status waiting lists them.", waiting.AsWaiting())
 		}
 	})
 }

@@ -124,7 +124,9 @@ func (c *checkup) job(ctx context.Context, job run.Job) {
 		return
 	}
 	problemsBefore := c.problems
+	stop := showActivity(ctx, "Checking "+spec.Name)
 	findings, err := job.Check(ctx, c.Pool, run.Checkup{Now: now, Rehearse: c.rehearse})
+	stop()
 	for _, finding := range findings {
 		c.say(finding.Severity, spec.Name, finding.Text, finding.Fix)
 	}

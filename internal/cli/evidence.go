@@ -35,7 +35,9 @@ func (c *Evidence) Run(ctx context.Context, a *app.App) error {
 	if !ok {
 		return a.Config.NoSuchJob(c.Job)
 	}
+	stop := showActivity(ctx, "Reading the period")
 	r, err := job.Evidence(ctx, a.Pool, request)
+	stop()
 	if err != nil {
 		return err
 	}

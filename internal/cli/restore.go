@@ -5,11 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/nightjar-run/nightjar/internal/app"
-	"github.com/nightjar-run/nightjar/internal/cleanup"
 	"github.com/nightjar-run/nightjar/internal/cleanup/undo"
 	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/report"
@@ -40,35 +39,26 @@ func (c *runsRestore) Run(ctx context.Context, a *app.App) error {
 	if err != nil {
 		return err
 	}
-	plan, err := undo.Prepare(ctx, a.Pool, undo.Request{Runs: runs, Account: c.Account})
+	restore, err := a.Desk().PlanRestore(ctx, undo.Request{Runs: runs, Account: c.Account})
 	if err != nil {
 		return err
 	}
-	if plan.Expected.Rows() == 0 {
-		return c.nothingToRestore(ctx, a, runs)
-	}
-	r := restoration{DryRun: c.DryRun, Result: plan.Expected}
-	r.Paused, err = cleanup.JobsReaching(ctx, a.Pool, a.Config.Jobs, plan.Members)
-	if err != nil {
-		return err
-	}
-	if own := runs[0].Job; !slices.Contains(r.Paused, own) { // Another host's config may still have it.
-		r.Paused = append(r.Paused, own)
+	r := restoration{DryRun: c.DryRun, Paused: restore.Pauses, Result: restore.Expected}
+	if r.Rows() == 0 {
+		return show(c.Format, r, func(s *screen) { s.line("Nothing is left to restore.") })
 	}
 	if c.DryRun {
 		return show(c.Format, r, r.print)
 	}
-	for _, job := range r.Paused {
-		by := run.Signature{By: c.signature().By, Why: "for a restore of " + runs[0].Job}
-		if err := run.SetPaused(ctx, a.Pool, job, true, by); err != nil {
-			return err
-		}
+	if err := restore.Pause(ctx, c.signature()); err != nil {
+		return err
 	}
-	r.Result, err = plan.Restore(ctx, a.Pool, a.Holder, c.signature())
-	if err == nil && r.LeftOut.Count > 0 {
-		err = failure.Hold.Errorf("%s could not be restored; remove the cause, and repeat the command to try again",
-			report.Count(r.LeftOut.Count, "row"))
-	}
+	var restored atomic.Int64
+	stop := showProgress(ctx, func(context.Context) string {
+		return fmt.Sprintf("%d of %d rows restored", restored.Load(), restore.Expected.Rows())
+	})
+	r.Result, err = restore.Do(ctx, c.signature(), restored.Store)
+	stop()
 	return errors.Join(err, show(c.Format, r, r.print))
 }
 
@@ -90,31 +80,6 @@ func (c *runsRestore) findRuns(ctx context.Context, a *app.App) ([]run.Run, erro
 		return nil, failure.NotFound.Errorf("%q has no run from %s to %s", c.Job, c.From, c.To)
 	}
 	return runs, err
-}
-
-// nothingToRestore is no failure if the command only repeats a restore that has ended.
-func (c *runsRestore) nothingToRestore(ctx context.Context, a *app.App, runs []run.Run) error {
-	what := cmp.Or(c.Key, c.Job)
-	journal, err := run.In(a.Pool).Journal(ctx, runs[0].Job, schedule.Zone{}, runs[0].Date, runs[len(runs)-1].Date)
-	wasRestored := slices.ContainsFunc(journal, func(e run.Entry) bool {
-		isRestore := e.Action == run.ActionRestore || e.Action == run.ActionRestoreAccount
-		return isRestore && (c.Key == "" || e.Run == c.Key)
-	})
-	switch {
-	case err != nil:
-		return err
-	case slices.ContainsFunc(journal, func(e run.Entry) bool { return e.Action.Purges() }):
-		return failure.NotFound.Errorf("%s has no such copies left: any that were not restored have been purged", what)
-	case wasRestored && c.Account == nil:
-		return show(c.Format, restoration{DryRun: c.DryRun}, func(s *screen) { s.line("Nothing is left to restore.") })
-	case !slices.ContainsFunc(runs, func(r run.Run) bool { return r.RuleText["undo"] != "" }):
-		return failure.NotFound.Errorf("%s has no copies, because it ran without `undo`", what)
-	case c.Account != nil:
-		return failure.NotFound.Errorf(
-			"%s has no copies of that account: it lost no row, or was restored, or the job has no `account`", what,
-		)
-	}
-	return failure.NotFound.Errorf("%s has no copies, because it removed nothing", what)
 }
 
 func (r restoration) print(s *screen) {
@@ -170,7 +135,9 @@ func (c *runsForget) Run(ctx context.Context, a *app.App) error {
 	if _, err := run.In(a.Pool).Job(ctx, c.Job); err != nil {
 		return err
 	}
+	stop := showActivity(ctx, "Purging the copies")
 	rows, err := undo.Forget(ctx, a.Pool, c.Job, c.Account, c.signature())
+	stop()
 	if err == nil && rows == 0 {
 		fmt.Printf("%s has no copies under that account. It must be spelled just as `account` gives it.\n", c.Job)
 	} else if rows > 0 {

@@ -85,11 +85,12 @@ func launch[Job run.Job](
 		return err
 	}
 	launcher := a.Launcher(budget)
-	launcher.Runner.Progress = showProgress()
+	stop := showRuns(ctx, a, &launcher.Runner)
 	launched, err := launcher.Launch(ctx, job, request)
 	if err == nil {
 		a.PruneTask().RunOnce(ctx, a.Log)
 	}
+	stop()
 	for _, key := range launched.Ended {
 		a.Log.Info("already_ended", zap.String("run", key), zap.String("hint", "--again runs it once more"))
 	}

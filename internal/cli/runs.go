@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nightjar-run/nightjar/internal/app"
+	"github.com/nightjar-run/nightjar/internal/cleanup"
 	"github.com/nightjar-run/nightjar/internal/monitor"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile"
@@ -40,11 +41,17 @@ func (c *runsList) Run(ctx context.Context, a *app.App) error {
 	if err := a.StartFor(ctx, c.Job); err != nil {
 		return err
 	}
-	runs, err := a.Monitor().Runs(ctx, c.Job, c.Account, int(c.Limit))
+	filter := monitor.RunFilter{Job: c.Job, Account: c.Account}
+	runs, total, err := a.Monitor().Runs(ctx, filter, postgres.Part{Most: int(c.Limit)})
 	if err != nil {
 		return err
 	}
-	return show(c.Format, runs, func(s *screen) { printRuns(s, runs) })
+	return show(c.Format, runs, func(s *screen) {
+		printRuns(s, runs)
+		if total > int64(len(runs)) {
+			s.line("These are the newest %d of %d; raise --limit for more.", len(runs), total)
+		}
+	})
 }
 
 type runKey struct {
@@ -69,6 +76,10 @@ type runExtras struct {
 	Pages  []run.PageStatus `json:"pages"`
 
 	Decisions []run.Entry `json:"decisions,omitempty"`
+	// PagesInAll also counts the pages beyond the limit.
+	PagesInAll int64 `json:"pages_in_all"`
+	// Untold has the first of the accounts that had news and got no report.
+	Untold []cleanup.Untold `json:"untold,omitempty"`
 }
 
 // MarshalJSON gives the fields of both parts.
@@ -83,16 +94,21 @@ func (c *runsShow) Run(ctx context.Context, a *app.App) (err error) {
 	if err != nil {
 		return err
 	}
-	d.Rule = d.RuleText()
-	d.Pages, err = run.In(a.Pool).Pages(ctx, d.ID, int(c.Limit))
+	d.Rule = d.Stored().RuleText
+	d.Pages, d.PagesInAll, err = run.In(a.Pool).Pages(ctx, d.ID, postgres.Part{Most: int(c.Limit)})
 	if err != nil {
 		return err
 	}
-	d.Decisions, err = run.In(a.Pool).Journal(ctx, d.Job, d.Zone, d.Date, d.Date)
+	d.Decisions, err = run.In(a.Pool).DecisionsAbout(ctx, d.Stored())
 	if err != nil {
 		return err
 	}
-	d.Decisions = slices.DeleteFunc(d.Decisions, func(e run.Entry) bool { return e.Run != d.Key })
+	d.Untold, _, err = cleanup.FindUntold(
+		ctx, a.Pool, cleanup.UntoldFilter{RunID: d.ID}, postgres.Part{Most: int(c.Limit)},
+	)
+	if err != nil {
+		return err
+	}
 	d.Totals, err = reconcile.Totals(ctx, a.Pool, d.ID)
 	if err != nil {
 		return err
@@ -102,7 +118,7 @@ func (c *runsShow) Run(ctx context.Context, a *app.App) (err error) {
 
 func (d runDetail) print(s *screen) {
 	s.row("Run", d.Key)
-	s.row("State", d.State)
+	s.row("State", d.Standing())
 	if d.Hold != "" {
 		s.row("Why", d.Hold)
 		s.row("Next", run.HeldAdvice(d.Key))
@@ -139,7 +155,10 @@ func (d runDetail) print(s *screen) {
 	}
 	s.row("Reports", d.Reports)
 	for _, e := range d.Decisions {
-		s.row("Decision", moment(&e.At, d.Zone), fmt.Sprint(e.Action, " by ", signedBy(e.By, e.Why)))
+		s.row("Decision", moment(&e.At, d.Zone), fmt.Sprint(e.Action, " by ", e.Signature()))
+	}
+	for _, u := range d.Untold {
+		s.row("Not told", u.Account, u.Why())
 	}
 	for _, setting := range slices.Sorted(maps.Keys(d.Rule)) {
 		s.row("Rule: "+setting, strings.Join(strings.Fields(d.Rule[setting]), " "))
@@ -150,6 +169,9 @@ func (d runDetail) print(s *screen) {
 		for _, t := range d.Totals {
 			s.row(t.Currency, t.Kind, t.Records, t.Gross, t.Fees, t.Net)
 		}
+	}
+	if d.PagesInAll > int64(len(d.Pages)) {
+		s.line("\nThese are the first %d of %d pages; raise --limit for more.", len(d.Pages), d.PagesInAll)
 	}
 	if len(d.Pages) > 0 {
 		s.line("")
@@ -167,123 +189,4 @@ func (d runDetail) print(s *screen) {
 			)
 		}
 	}
-}
-
-// settle applies a decision to a run, works the run and prints how it then stands.
-func settle(ctx context.Context, a *app.App, job run.PageWorker, r run.Run, decide run.Decision) error {
-	launcher := a.Launcher(app.Budget{})
-	launcher.Runner.Progress = showProgress()
-	err := launcher.Settle(ctx, job, r, decide)
-	printResults(ctx, a, Format{}, r.Key)
-	return err
-}
-
-// findAndBind returns a run with its job, ready to work.
-func findAndBind(ctx context.Context, a *app.App, key string) (run.PageWorker, run.Run, error) {
-	r, err := run.In(a.Pool).Find(ctx, key)
-	if err != nil {
-		return nil, r, err
-	}
-	job := a.Config.JobFor(r)
-	if job == nil {
-		return nil, r, fmt.Errorf(
-			"%w; put the job back, or run `nightjar runs cancel %s`", a.Config.NoSuchJob(r.Job), key,
-		)
-	}
-	bound, err := job.Bind(ctx, a.Pool)
-	return bound, r, err
-}
-
-type runsResume struct {
-	Key string `arg:"" help:"A run's key, or a job's name." name:"key-or-job"`
-	Signed
-}
-
-func (c *runsResume) Run(ctx context.Context, a *app.App) error {
-	if err := a.Start(ctx); err != nil {
-		return err
-	}
-	if a.Config.Job(c.Key) != nil {
-		return unpause(ctx, a.Pool, c.Key, c.signature())
-	}
-	job, r, err := findAndBind(ctx, a, c.Key)
-	if err != nil {
-		return err
-	}
-	return settle(ctx, a, job, r, func(spec run.Spec, r run.Run) error {
-		return run.Reopen(ctx, a.Pool, spec, r, c.signature())
-	})
-}
-
-// unpause approves no held run; that takes the run's own key.
-func unpause(ctx context.Context, pool *postgres.Pool, job string, by run.Signature) error {
-	if err := run.SetPaused(ctx, pool, job, false, by); err != nil {
-		return err
-	}
-	fmt.Printf("%s is not paused, and goes on at its next launch.\n", job)
-	runs, err := run.In(pool).Unfinalized(ctx, job)
-	if at := slices.IndexFunc(runs, func(r run.Run) bool { return r.State == run.Held }); at >= 0 {
-		return runs[at].HeldError()
-	}
-	return err
-}
-
-type runsCancel struct {
-	runKey
-	Signed
-}
-
-func (c *runsCancel) Run(ctx context.Context, a *app.App) error {
-	if err := a.Start(ctx); err != nil {
-		return err
-	}
-	r, err := run.In(a.Pool).Find(ctx, c.Key)
-	if err != nil {
-		return err
-	}
-	job, err := a.Config.ForCancel(ctx, a.Pool, r)
-	if err != nil {
-		return err
-	}
-	return settle(ctx, a, job, r, func(_ run.Spec, r run.Run) error {
-		return run.Cancel(ctx, a.Pool, r, c.signature())
-	})
-}
-
-type runsRetry struct {
-	runKey
-	Page int64 `help:"Replay only this page." placeholder:"ID"`
-	Signed
-}
-
-func (c *runsRetry) Run(ctx context.Context, a *app.App) error {
-	if err := a.Start(ctx); err != nil {
-		return err
-	}
-	job, r, err := findAndBind(ctx, a, c.Key)
-	if err != nil {
-		return err
-	}
-	return settle(ctx, a, job, r, func(_ run.Spec, r run.Run) error {
-		return run.RetryPages(ctx, a.Pool, r, c.Page, c.signature())
-	})
-}
-
-type runsPause struct {
-	Job string `arg:"" help:"The job's name."`
-	Signed
-}
-
-func (c *runsPause) Run(ctx context.Context, a *app.App) error {
-	if err := a.Start(ctx); err != nil {
-		return err
-	}
-	if a.Config.Job(c.Job) == nil {
-		return a.Config.NoSuchJob(c.Job)
-	}
-	if err := run.SetPaused(ctx, a.Pool, c.Job, true, c.signature()); err != nil {
-		return err
-	}
-	fmt.Printf("%s is paused until `nightjar runs resume %[1]s`. Reports that are queued still go out.\n", c.Job)
-	return nil
 }

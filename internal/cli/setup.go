@@ -49,7 +49,9 @@ func (*Migrate) Run(ctx context.Context, a *app.App) error {
 	if err := a.Connect(ctx); err != nil {
 		return err
 	}
+	stop := showActivity(ctx, "Migrating")
 	applied, err := postgres.Migrate(ctx, a.Pool)
+	stop()
 	if err != nil {
 		return err
 	}

@@ -1,13 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/user"
 	"strings"
 
-	"github.com/nightjar-run/nightjar/internal/failure"
-	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
 
@@ -17,23 +16,15 @@ type Signed struct {
 	Why string `help:"Why, for the record." placeholder:"TEXT"`
 }
 
-// maxSignature is the most bytes in a name or a reason.
-const maxSignature = 1000
-
 // Validate is called when the flags have been parsed.
 func (s Signed) Validate() error {
-	if max(len(s.By), len(s.Why)) > maxSignature {
-		return failure.Usage.Errorf("--by and --why may each have up to %d bytes", maxSignature)
-	}
-	return nil
+	_, err := run.Sign(s.By, s.Why)
+	return err
 }
 
 func (s Signed) signature() run.Signature {
-	by := strings.TrimSpace(s.By)
-	if by == "" {
-		by = loginName()
-	}
-	return run.Signature{By: mail.OneLine(by, maxSignature), Why: mail.OneLine(s.Why, maxSignature)}
+	signed, _ := run.Sign(cmp.Or(strings.TrimSpace(s.By), loginName()), s.Why) // The flags have been validated.
+	return signed
 }
 
 // loginName falls back on the number, since a container's user often has no name.
@@ -43,5 +34,3 @@ func loginName() string {
 	}
 	return fmt.Sprint("uid ", os.Getuid())
 }
-
-func signedBy(by, why string) string { return strings.TrimSuffix(by+": "+why, ": ") }

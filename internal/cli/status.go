@@ -37,21 +37,14 @@ func (c *Status) Run(ctx context.Context, a *app.App) error {
 	}
 	return show(c.Format, st, func(s *screen) {
 		printAlerts(s, st.Alerts)
-		waiting := "no report is waiting"
-		if st.OldestReadySeconds > 0 {
-			waiting = "the oldest ready report has waited " + schedule.BriefSeconds(st.OldestReadySeconds)
+		for _, note := range st.Notes {
+			s.row("Note: " + note.Text + ".")
 		}
-		s.line("%s running; %s.", report.Count(st.Workers, "worker"), waiting)
+		s.line("%s.", st.Sending())
 		for _, j := range st.Jobs {
-			next := "next run " + moment(&j.NextRun, j.Zone)
-			if j.Retired {
-				next = "no longer in the config"
-			}
-			if j.Waiting {
-				next = "waiting for its turn under jobs_at_once"
-			}
+			next := j.Outlook(st.Now)
 			if j.Paused {
-				next = "paused until `nightjar runs resume " + j.Name + "`"
+				next += " until `nightjar runs resume " + j.Name + "`"
 			}
 			s.line("\n%s (%s), %s", j.Name, j.Kind.Name, next)
 			if j.Day != nil {

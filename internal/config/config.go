@@ -158,6 +158,9 @@ func (c *Config) add(job run.Job, err error) error {
 	return nil
 }
 
+// AllJobs returns the jobs.
+func (c *Config) AllJobs() []run.Job { return c.Jobs }
+
 // Job returns the job with this name, or nil.
 func (c *Config) Job(name string) run.Job {
 	at := slices.IndexFunc(c.Jobs, func(job run.Job) bool { return job.Spec().Name == name })

@@ -73,7 +73,13 @@ func TestInlineTablesKeepTheirDefaults(t *testing.T) {
 func TestErrorsNameTheSettingAndTheCause(t *testing.T) {
 	const job, mail = "[cleanup.rows]\n", "[mail]\n"
 	for _, c := range [][3]string{
-		{job, job + "wher = 'x'\n", "line 5: cleanup.rows.wher: unknown setting"},
+		{job, job + "wher = 'x'\n", "line 5: cleanup.rows.wher: unknown setting; did you mean where?"},
+		{job, job + "max-percent = 5\n", "did you mean max_percent?"},
+		{job, job + "shedule = 'x'\n", "did you mean schedule?"},
+		{job, job + "teardown = { urll = 'x' }\n", "did you mean url?"},
+		{job, job + "operators = []\n", "cleanup.rows.operators: unknown setting; it belongs under [mail]"},
+		{job, job + "colour = 'red'\n", "unknown setting; docs/configuration.md lists them"},
+		{job, "[cleanups.rows]\n", "did you mean cleanup?"},
 		{job, job + "lease = 30\n", `line 5: cleanup.rows.lease: "30" is not a duration`},
 		{
 			job, job + "batch_size = '5'\n",

@@ -28,10 +28,8 @@ var takes = map[string]string{
 func explain(text []byte, err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return fmt.Errorf(
-			"line %d: %s: unknown setting; docs/configuration.md lists them", line,
-			strings.Join(unknown.Errors[0].Key(), "."),
-		)
+		key := unknown.Errors[0].Key()
+		return fmt.Errorf("line %d: %s: unknown setting; %s", line, strings.Join(key, "."), suggest(key))
 	}
 	lines := strings.Split(string(text), "\n")
 	line := min(lineOf(text, err), len(lines))

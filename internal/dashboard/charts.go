@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nightjar-run/nightjar/internal/monitor"
+	"github.com/nightjar-run/nightjar/internal/report"
 	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
@@ -16,6 +17,8 @@ import (
 type timeline struct {
 	Stages   []stage
 	Deadline float64
+	// HasDeadline is false once reports that each had a deadline of their own have all been settled.
+	HasDeadline bool
 }
 
 type stage struct {
@@ -32,7 +35,7 @@ func newTimeline(r monitor.RunStatus, now time.Time) timeline {
 	}
 	whole := 1.04 * max(end.Sub(r.ScheduledAt), r.Deadline.Sub(r.ScheduledAt)).Seconds()
 	place := func(t time.Time) float64 { return 100 * t.Sub(r.ScheduledAt).Seconds() / whole }
-	t := timeline{Deadline: place(r.Deadline)}
+	t := timeline{Deadline: place(r.Deadline), HasDeadline: !r.Staggered || r.FinishedAt == nil}
 	add := func(name, class string, from, to *time.Time) {
 		s := stage{Name: name, Class: class, Begun: from != nil, Ended: to != nil}
 		if s.Begun {
@@ -49,44 +52,80 @@ func newTimeline(r monitor.RunStatus, now time.Time) timeline {
 	return t
 }
 
-// burnDown is the reports left over time, as points in a box of 100 by 100.
-type burnDown struct {
+// sendingChart is the share of a run's reports that were settled over time, as points in a box of 100 by 100.
+type sendingChart struct {
 	Points   string
 	From, To time.Time
 }
 
-func newBurnDown(r monitor.RunStatus, settled []monitor.Settled, now time.Time) *burnDown {
-	if r.FinalizedAt == nil || r.Reports.Expected == 0 {
+// newSendingChart returns nil if there is no course to show: the reports have not begun, or took only a moment.
+func newSendingChart(r monitor.RunStatus, settled []monitor.Settled, now time.Time) *sendingChart {
+	if r.FinalizedAt == nil || r.Reports.Expected == 0 || len(settled) < 2 {
 		return nil
 	}
-	b := &burnDown{From: *r.FinalizedAt, To: now}
-	if r.FinishedAt != nil {
-		b.To = *r.FinishedAt
-	}
-	whole := max(b.To.Sub(b.From).Seconds(), 0.001)
+	c := &sendingChart{From: *r.FinalizedAt, To: *cmp.Or(r.FinishedAt, &now)}
+	whole := max(c.To.Sub(c.From).Seconds(), 0.001)
 	var points strings.Builder
-	var x, drawn, y float64
-	points.WriteString("0,0")
+	var x, drawn float64
+	y := 100.0
+	points.WriteString("0,100")
 	for _, second := range settled {
-		x = min(100*second.At.Add(time.Second).Sub(b.From).Seconds()/whole, 100)
+		x = min(100*second.At.Add(time.Second).Sub(c.From).Seconds()/whole, 100)
 		before := y
-		y += 100 * float64(second.Settled) / float64(r.Reports.Expected)
+		y -= 100 * float64(second.Settled) / float64(r.Reports.Expected)
 		// A run may have thousands of seconds, and the chart has room for hundreds.
 		if x-drawn >= 0.25 {
 			fmt.Fprintf(&points, " %.2f,%.2f %.2f,%.2f", max(drawn, x-100/whole), before, x, y)
 			drawn = x
 		}
 	}
-	b.Points = fmt.Sprintf("%s 100,%.2f", points.String(), y)
-	return b
+	c.Points = fmt.Sprintf("%s 100,%.2f", points.String(), y)
+	return c
 }
 
-// dateMark is one date of a job, over all its runs.
-type dateMark struct {
-	Date  schedule.Date
-	State run.State
-	Link  string
+const historyDays = 30
+
+// history is a job's last days, with a bar for each however many runs it has had.
+type history struct {
+	Verb    string
+	Bars    []bar
+	Highest int64
 }
+
+type bar struct {
+	monitor.DayTotal
+	// Height is in percent of the highest.
+	Height    float64
+	Link, Say string
+}
+
+// newHistory takes at least one day.
+func newHistory(job, verb string, days []monitor.DayTotal) *history {
+	h := &history{Verb: verb}
+	byDate := map[schedule.Date]monitor.DayTotal{}
+	for _, day := range days {
+		byDate[day.Date] = day
+		h.Highest = max(h.Highest, day.Total)
+	}
+	last := days[len(days)-1].Date
+	for date := last.Add(1 - historyDays); date <= last; date = date.Add(1) {
+		b := bar{DayTotal: byDate[date], Link: link(jobLink(job), "date", string(date))}
+		b.Date = date
+		b.Height = 100 * float64(b.Total) / float64(max(h.Highest, 1))
+		b.Say = fmt.Sprintf("%s: %d %s in %s", date, b.Total, verb, report.Count(b.Runs, "run"))
+		if b.Incomplete > 0 {
+			b.Say += fmt.Sprintf(", %d incomplete", b.Incomplete)
+		}
+		h.Bars = append(h.Bars, b)
+	}
+	return h
+}
+
+// First returns the date of the first bar.
+func (h history) First() schedule.Date { return h.Bars[0].Date }
+
+// Last returns the date of the last bar.
+func (h history) Last() schedule.Date { return h.Bars[len(h.Bars)-1].Date }
 
 // worst returns the run that most needs looking at.
 func worst(runs []monitor.RunStatus) monitor.RunStatus {
@@ -97,11 +136,10 @@ func worst(runs []monitor.RunStatus) monitor.RunStatus {
 }
 
 // recentDates returns a job's last fourteen occurrences, oldest first.
-func recentDates(j monitor.JobStatus) (marks []dateMark) {
+func recentDates(j monitor.JobStatus) (marks []monitor.RunStatus) {
 	occurrences := j.Occurrences()
 	for _, runs := range occurrences[:min(len(occurrences), 14)] {
-		r := worst(runs)
-		marks = append(marks, dateMark{Date: r.Date, State: r.State, Link: r.Key})
+		marks = append(marks, worst(runs))
 	}
 	slices.Reverse(marks)
 	return marks
@@ -122,6 +160,7 @@ func glance(j monitor.JobStatus, now time.Time) *jobGlance {
 	for _, r := range slices.Backward(j.LatestMail()) {
 		if r.Reports.Expected > 0 {
 			g.Reports = r.Reports
+			g.NextReportAt = r.NextReportAt
 		}
 	}
 	return g

@@ -1,7 +1,6 @@
 package delivery
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -51,7 +50,7 @@ type Amended struct {
 
 // Retry makes the matching deliveries due now with fresh attempts. Unless the filter names
 // ids or states it takes the failed and uncertain ones. It takes sent ones only if resend is set.
-func (l *Ledger) Retry(ctx context.Context, f Filter, resend bool) (Amended, error) {
+func (l *Ledger) Retry(ctx context.Context, f Filter, resend bool, by string) (Amended, error) {
 	if len(f.States) == 0 {
 		f.States = []State{Failed, Uncertain, Sent}
 		if len(f.IDs) > 0 {
@@ -61,20 +60,22 @@ func (l *Ledger) Retry(ctx context.Context, f Filter, resend bool) (Amended, err
 	if !resend {
 		f.States = without(f.States, Sent)
 	}
-	return amend(ctx, l, f, "retried", func(q *querySet, ids []int64, states []string) ([]deliveryReviveRow, error) {
-		return q.deliveryRevive(ctx, deliveryReviveParams{Ids: ids, States: states})
-	})
+	return amend(ctx, l, f, "retried", by,
+		func(q *querySet, ids []int64, states []string) ([]deliveryReviveRow, error) {
+			return q.deliveryRevive(ctx, deliveryReviveParams{Ids: ids, States: states})
+		})
 }
 
 // Cancel gives up on the matching deliveries that are not sent or being sent.
-func (l *Ledger) Cancel(ctx context.Context, f Filter) (Amended, error) {
+func (l *Ledger) Cancel(ctx context.Context, f Filter, by string) (Amended, error) {
 	if len(f.States) == 0 {
 		f.States = []State{Pending, Failed, Uncertain}
 	}
 	f.States = without(without(f.States, Sent), Cancelled)
-	return amend(ctx, l, f, "cancelled", func(q *querySet, ids []int64, states []string) ([]deliveryCancelRow, error) {
+	cancel := func(q *querySet, ids []int64, states []string) ([]deliveryCancelRow, error) {
 		return q.deliveryCancel(ctx, deliveryCancelParams{Ids: ids, States: states})
-	})
+	}
+	return amend(ctx, l, f, "cancelled", by, cancel)
 }
 
 func without(states []State, state State) []State {
@@ -82,7 +83,7 @@ func without(states []State, state State) []State {
 }
 
 // amend applies an operator's change in batches, and notes it in each delivery's history.
-func amend[Row changeRow](ctx context.Context, l *Ledger, f Filter, did mail.Class,
+func amend[Row changeRow](ctx context.Context, l *Ledger, f Filter, did mail.Class, by string,
 	update func(q *querySet, ids []int64, states []string) ([]Row, error),
 ) (total Amended, err error) {
 	for p := f.params(5000); len(p.States) > 0; {
@@ -101,7 +102,7 @@ func amend[Row changeRow](ctx context.Context, l *Ledger, f Filter, did mail.Cla
 			}
 			history := historyInsertParams{Holder: l.Holder}
 			for _, row := range rows {
-				history.add(change(row).ID, did, "by "+cmp.Or(l.Operator, "an operator"))
+				history.add(change(row).ID, did, "by "+by)
 				if mailing := change(row).MailingID; !slices.Contains(total.Mailings, mailing) {
 					total.Mailings = append(total.Mailings, mailing)
 				}

@@ -20,8 +20,6 @@ type Ledger struct {
 	Config *Config
 	// Holder names this process in what it records.
 	Holder string
-	// Operator says who has asked for a retry or a cancel, and why.
-	Operator string
 
 	mailings mailingCache
 }

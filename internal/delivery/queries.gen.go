@@ -1031,6 +1031,124 @@ func (q *querySet) recordAndClaim(ctx context.Context, arg recordAndClaimParams)
 	return items, nil
 }
 
+const deliveryIDsFor = `-- name: deliveryIDsFor :many
+SELECT own.id FROM nightjar.mailings m, LATERAL (
+    SELECT a.id FROM nightjar.deliveries a WHERE a.mailing_id = m.id AND a.account = $1::text OFFSET 0) own
+UNION
+SELECT s.id FROM nightjar.deliveries s
+WHERE s.state <> 'pending' AND lower(s.recipient) = lower(($2::text) COLLATE "C")
+UNION
+SELECT p.id FROM nightjar.deliveries p
+WHERE p.state = 'pending' AND lower(p.recipient) = lower(($2::text) COLLATE "C") AND $2::text <> ''
+ORDER BY 1 DESC
+`
+
+type deliveryIDsForParams struct {
+	Account string `json:"account"`
+	Address string `json:"address"`
+}
+
+// deliveryIDsFor finds an account by looking into each mailing's part of the index, and an address in any case.
+func (q *querySet) deliveryIDsFor(ctx context.Context, arg deliveryIDsForParams) ([]int64, error) {
+	rows, err := q.db.Query(ctx, deliveryIDsFor, arg.Account, arg.Address)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []int64{}
+	for rows.Next() {
+		var id int64
+		if err := rows.Scan(&id); err != nil {
+			return nil, err
+		}
+		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const deliveryIDsOfMailing = `-- name: deliveryIDsOfMailing :many
+SELECT id FROM nightjar.deliveries WHERE mailing_id = $1 AND state = ANY($2::text[])
+ORDER BY account, recipient OFFSET $3::bigint LIMIT $4::bigint
+`
+
+type deliveryIDsOfMailingParams struct {
+	Mailing uuid.UUID `json:"mailing"`
+	States  []string  `json:"states"`
+	Skip    int64     `json:"skip"`
+	Most    int64     `json:"most"`
+}
+
+func (q *querySet) deliveryIDsOfMailing(ctx context.Context, arg deliveryIDsOfMailingParams) ([]int64, error) {
+	rows, err := q.db.Query(ctx, deliveryIDsOfMailing,
+		arg.Mailing,
+		arg.States,
+		arg.Skip,
+		arg.Most,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []int64{}
+	for rows.Next() {
+		var id int64
+		if err := rows.Scan(&id); err != nil {
+			return nil, err
+		}
+		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const mailingsWith = `-- name: mailingsWith :many
+SELECT m.id, (c.pending * ('pending' = ANY($1::text[]))::integer
+    + c.sent * ('sent' = ANY($1::text[]))::integer + c.failed * ('failed' = ANY($1::text[]))::integer
+    + c.uncertain * ('uncertain' = ANY($1::text[]))::integer
+    + c.cancelled * ('cancelled' = ANY($1::text[]))::integer)::bigint AS deliveries
+FROM nightjar.mailings m JOIN nightjar.mailing_counts c ON c.id = m.id
+WHERE ($2::text = '' OR m.jobs @> ARRAY[$2::text]) AND ($3::text = '' OR m.date::text = $3::text)
+    AND (SELECT true FROM nightjar.deliveries d WHERE d.mailing_id = m.id ORDER BY d.account LIMIT 1)
+ORDER BY m.created_at DESC
+`
+
+type mailingsWithParams struct {
+	States []string `json:"states"`
+	Job    string   `json:"job"`
+	Date   string   `json:"date"`
+}
+
+type mailingsWithRow struct {
+	ID         uuid.UUID `json:"id"`
+	Deliveries int64     `json:"deliveries"`
+}
+
+// mailingsWith counts each mailing's deliveries in some states. It leaves out the mailings that have been pruned.
+func (q *querySet) mailingsWith(ctx context.Context, arg mailingsWithParams) ([]mailingsWithRow, error) {
+	rows, err := q.db.Query(ctx, mailingsWith, arg.States, arg.Job, arg.Date)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []mailingsWithRow{}
+	for rows.Next() {
+		var i mailingsWithRow
+		if err := rows.Scan(&i.ID, &i.Deliveries); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const deliveryPrune = `-- name: deliveryPrune :exec
 WITH settled AS (
     SELECT d.id FROM nightjar.deliveries d

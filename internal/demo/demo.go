@@ -2,6 +2,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,9 @@ import (
 	"github.com/nightjar-run/nightjar/internal/broker"
 	"github.com/nightjar-run/nightjar/internal/clock"
 	"github.com/nightjar-run/nightjar/internal/devstack"
+	"github.com/nightjar-run/nightjar/internal/exit"
+	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/fake"
 	"github.com/nightjar-run/nightjar/internal/httpserver"
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/postgres"
@@ -35,6 +39,7 @@ type demo struct {
 	dir      string
 	postgres *devstack.Postgres
 	rabbitmq *devstack.RabbitMQ
+	smtp     *fake.SMTP
 	children []*devstack.Process
 	env      []string
 }
@@ -80,24 +85,18 @@ func (d *demo) show(ctx context.Context, programs devstack.Programs, watched boo
 		return err
 	}
 	// Mailpit's inbox would be gone before anyone looked, unless the demo stays up.
-	inbox := filepath.Join(d.dir, "inbox")
-	mailURL := "file://" + inbox
-	if programs.Mailpit != "" && watched {
-		smtp := devstack.FreePort()
-		ui := devstack.FreePort()
-		inbox = "http://" + devstack.Address(ui)
-		mailURL = "smtp://" + devstack.Address(smtp)
-		err := d.start(ctx, smtp, programs.Mailpit, "--smtp", devstack.Address(smtp), "--listen", devstack.Address(ui),
-			"--database", filepath.Join(d.dir, "mailpit.db"), "--disable-version-check", "--smtp-disable-rdns")
-		if err != nil {
-			return err
-		}
+	if !watched {
+		programs.Mailpit = ""
+	}
+	inbox, err := d.startMail(ctx, programs.Mailpit)
+	if err != nil {
+		return err
 	}
 	token := httpserver.NewToken()
 	d.env = []string{
 		postgres.URLSetting + "=" + d.postgres.URL("postgres"), broker.URLSetting + "=" + d.rabbitmq.URL("/"),
-		mail.URLSetting + "=" + mailURL,
-		httpserver.TokenSetting + "=" + string(token),
+		mail.URLSetting + "=smtp://" + d.smtp.Address(),
+		httpserver.AdminTokenSetting + "=" + string(token),
 	}
 	dashboard := devstack.FreePort()
 	if err := d.runJobs(ctx, dashboard); err != nil {
@@ -111,7 +110,8 @@ func (d *demo) show(ctx context.Context, programs devstack.Programs, watched boo
 		fmt.Println("\nThe servers stop now, since this is no terminal. The inbox stays.")
 		return nil
 	}
-	fmt.Printf("\nTo try the commands in another shell: cd %s && . ./env\n", d.dir)
+	fmt.Println("\nThe dashboard has a held run, a failed report and three differences for you to settle.")
+	fmt.Printf("To try the commands in another shell: cd %s && . ./env\n", d.dir)
 	self, err := clock.Sibling("nightjar")
 	exports := "export '" + strings.Join(d.env, "' '") + "' PATH='" + filepath.Dir(self) + "':\"$PATH\"\n"
 	return errors.Join(err, os.WriteFile(filepath.Join(d.dir, "env"), []byte(exports), 0o600))
@@ -153,7 +153,19 @@ func (d *demo) runJobs(ctx context.Context, dashboard int) error {
 	if err != nil {
 		return err
 	}
+	if err := d.hold(ctx); err != nil {
+		return err
+	}
 	return errors.Join(d.run(ctx, "nightjar", "status"), d.run(ctx, "nightjar", "differences"), d.undo(ctx, conn))
+}
+
+// hold launches the job whose rule matches too much, and expects the guard to stop it.
+func (d *demo) hold(ctx context.Context) error {
+	err := d.run(ctx, "cleanup", "exports")
+	if ended, ok := errors.AsType[*exec.ExitError](err); ok && exit.Code(ended.ExitCode()).Kind() == failure.Hold {
+		return nil
+	}
+	return cmp.Or(err, errors.New("the guard has not held the exports"))
 }
 
 // undo gives one account its previews back, and lets the job go on.
@@ -172,7 +184,7 @@ func (d *demo) undo(ctx context.Context, conn *pgx.Conn) error {
 	return d.run(ctx, "nightjar", "runs", "resume", "previews")
 }
 
-// load fills the database, and writes the provider's file and the config, with both jobs scheduled for this minute.
+// load fills the database, and writes the provider's file and the config, with the jobs scheduled for just now.
 func (d *demo) load(ctx context.Context, conn *pgx.Conn) error {
 	now := time.Now().UTC()
 	if _, err := conn.Exec(ctx, example.Schema); err != nil {
@@ -183,8 +195,11 @@ func (d *demo) load(ctx context.Context, conn *pgx.Conn) error {
 		return err
 	}
 	_, err = conn.PgConn().CopyTo(ctx, file, "COPY settlements TO STDOUT (FORMAT csv, HEADER)")
-	thisMinute := fmt.Sprintf("%d %d * * *", now.Minute(), now.Hour())
-	config := strings.NewReplacer("0 2 * * *", thisMinute, "0 3 * * *", thisMinute).Replace(example.Config)
+	// Jobs that are due together share a summary, which would wait for the held one.
+	daily := func(t time.Time) string { return fmt.Sprintf("%d %d * * *", t.Minute(), t.Hour()) }
+	config := strings.NewReplacer(
+		"0 1 * * *", daily(now.Add(-time.Minute)), "0 2 * * *", daily(now), "0 3 * * *", daily(now),
+	).Replace(example.Config)
 	return errors.Join(err, file.Close(), os.WriteFile(filepath.Join(d.dir, "nightjar.toml"), []byte(config), 0o600))
 }
 
@@ -224,6 +239,9 @@ func (d *demo) start(ctx context.Context, port int, program string, args ...stri
 func (d *demo) close() {
 	for _, child := range slices.Backward(d.children) {
 		child.Stop(syscall.SIGTERM)
+	}
+	if d.smtp != nil {
+		d.smtp.Close()
 	}
 	if d.rabbitmq != nil {
 		d.rabbitmq.Close()

@@ -58,6 +58,8 @@ type SMTP struct {
 	TakesOnlyLogin bool
 	// Discard keeps only the count.
 	Discard bool
+	// Deliver, if set, is given each mail before it is accepted. If it fails, the mail is deferred.
+	Deliver func(Received) error
 	// RoundTrip delays each batch of replies, as distance would.
 	RoundTrip time.Duration
 	// Wrap, if set, may put TLS around the listener.
@@ -248,6 +250,9 @@ func (c *session) data() string {
 	to := c.to
 	c.started, c.to = false, nil
 	reply := c.ask(Dot, "250 2.0.0 queued as fake-id")
+	if reply[0] == '2' && c.Deliver != nil && c.Deliver(Received{to, c.body, time.Now()}) != nil {
+		return "451 4.3.0 it cannot be delivered"
+	}
 	if reply[0] != '4' && reply[0] != '5' {
 		c.step.Accepted++
 		if !c.Discard {

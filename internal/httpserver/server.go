@@ -35,18 +35,18 @@ func Listen(address string, log *zap.Logger) (*Server, error) {
 	return &Server{listener, log}, nil
 }
 
-// Entrance returns the token to serve under, and the address to print. If no token is set and a person is watching,
-// it makes one, and the address carries it.
-func (s *Server) Entrance(set Token, watched bool) (token Token, address string) {
+// Entrance returns the tokens to serve under, and the address to print. If neither token is set and a person is
+// watching, it makes an admin token, and the address carries it.
+func (s *Server) Entrance(set Keys, watched bool) (keys Keys, address string) {
 	address = "http://" + s.listener.Addr().String()
 	switch {
-	case set != "":
+	case set != Keys{}:
 		return set, address
 	case watched:
-		token = NewToken()
-		return token, token.Link(address)
+		keys.Admin = NewToken()
+		return keys, keys.Admin.Link(address)
 	}
-	return "", address + " (only probes and metrics, until " + TokenSetting + " is set)"
+	return keys, address + " (only probes and metrics, until " + TokenSetting + " is set)"
 }
 
 // Start serves until stop is called, which lets the requests under way finish.

@@ -10,10 +10,13 @@ import (
 	"strings"
 )
 
-// TokenSetting names the environment variable with the token.
-const TokenSetting = "NIGHTJAR_API_TOKEN" //nolint:gosec // A variable's name.
+// The environment variables with the tokens.
+const (
+	TokenSetting      = "NIGHTJAR_API_TOKEN"   //nolint:gosec // A variable's name.
+	AdminTokenSetting = "NIGHTJAR_ADMIN_TOKEN" //nolint:gosec // A variable's name.
+)
 
-// Token is the secret that opens the dashboard and the page API. The empty Token opens nothing.
+// Token is a secret that opens something. The empty Token opens nothing.
 type Token string
 
 // NewToken makes a random token.
@@ -51,35 +54,48 @@ func (t Token) cookie() *http.Cookie {
 	}
 }
 
-func (t Token) mayRead(r *http.Request) bool {
+// isShownBy reports whether a request has the token as its password, in its cookie or as its bearer token.
+func (t Token) isShownBy(r *http.Request) bool {
 	if _, password, ok := r.BasicAuth(); ok && t.is(password) {
 		return true
 	}
 	want := t.cookie()
-	if given, err := r.Cookie(want.Name); err == nil && equalSecrets(given.Value, want.Value) {
+	if given, err := r.Cookie(want.Name); err == nil && t != "" && equalSecrets(given.Value, want.Value) {
 		return true
 	}
 	return t.IsBearerOf(r)
 }
 
-// Guard serves a page only to those who have the token. Where a request comes from proves nothing, because behind
-// a proxy every request comes from loopback and may name loopback as its host.
-func (t Token) Guard(page http.HandlerFunc) http.HandlerFunc {
+// Keys are the dashboard's tokens. Either opens its pages. Outside workers hold the reader's, so that changes nothing.
+type Keys struct{ Reader, Admin Token }
+
+// AdminField is the form field in which someone who is reading can give the admin token for one action.
+const AdminField = "admin_token"
+
+// MayAct reports whether a request has the admin token.
+func (k Keys) MayAct(r *http.Request) bool {
+	return k.Admin.isShownBy(r) || k.Admin.is(r.PostFormValue(AdminField))
+}
+
+// Guard serves a page only to those who have a token. Where a request comes from proves nothing, because behind a proxy
+// every request comes from loopback and may name loopback as its host.
+func (k Keys) Guard(page http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		linked := Token(r.URL.Query().Get("token"))
 		switch {
-		case t == "":
+		case k == Keys{}:
 			http.Error(
 				w, "Set NIGHTJAR_API_TOKEN and start `nightjar serve` again to open this page.", http.StatusForbidden,
 			)
-		case t.is(r.URL.Query().Get("token")):
+		case k.Reader.is(string(linked)), k.Admin.is(string(linked)):
 			// The redirect takes the token out of the address bar.
-			http.SetCookie(w, t.cookie())
+			http.SetCookie(w, linked.cookie())
 			http.Redirect(w, r, "/", http.StatusSeeOther)
-		case t.mayRead(r):
-			page(w, r)
+		case k.Reader.isShownBy(r), k.Admin.isShownBy(r):
+			page.ServeHTTP(w, r)
 		default:
 			w.Header().Set("WWW-Authenticate", `Basic realm="Nightjar"`)
-			http.Error(w, "Give NIGHTJAR_API_TOKEN as the password, with any user name, "+
+			http.Error(w, "Give NIGHTJAR_API_TOKEN or NIGHTJAR_ADMIN_TOKEN as the password, with any user name, "+
 				"or open the link that `nightjar serve` printed.", http.StatusUnauthorized)
 		}
 	}

@@ -66,6 +66,8 @@ type Alert struct {
 	// Action says what to do next.
 	Action string `json:"action"`
 
+	// Run is the key of the first run that it is about, if it is about runs.
+	Run string `json:"-"`
 	// young says that the alert is shown but nobody is woken yet.
 	young bool
 	// size is how many reports, rows, runs or differences the alert is about.
@@ -161,6 +163,7 @@ func firstOf(runs []RunStatus, check func(RunStatus) *Alert) (first *Alert) {
 	for _, r := range slices.Backward(runs) {
 		if alert := check(r); alert != nil && first == nil {
 			first = alert
+			first.Run = r.Key
 		} else if alert != nil {
 			more++
 		}
@@ -229,7 +232,7 @@ func kept(_ *Status, j JobStatus) *Alert {
 		summary += "; " + r.Cause
 	}
 	return &Alert{
-		Name: RowsKept, Summary: summary, size: rows,
+		Name: RowsKept, Run: r.Key, Summary: summary, size: rows,
 		Action: fmt.Sprintf(
 			"find the cause with `%s %s --dry-run` and `nightjar doctor`; this clears when a run keeps none",
 			r.Kind, j.Name,

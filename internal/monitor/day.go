@@ -43,7 +43,7 @@ func (j *JobStatus) sumUpDay(ctx context.Context, q *querySet) (err error) {
 		}
 	}
 	day.Counts = j.latestCounts()
-	day.Result = latest[0].kind.Summarize(run.Run{Counts: day.Counts}).Result
+	day.Result = latest[0].kind.Summarize(run.Run{Counts: day.Counts, Wording: latest[0].stored.Wording}).Result
 	return err
 }
 

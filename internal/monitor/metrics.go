@@ -27,7 +27,9 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	g.set("workers", "Workers that are sending or ready to.", float64(s.Workers), nil)
 	g.alerts(s.Alerts, "", OldestReady, MailBlocked)
 	for _, j := range s.Jobs {
-		g.alerts(s.Alerts, j.Name, RunMissing, DeadlineAtRisk, RunHeld, DeliveriesFailed, RowsKept, DifferencesOpen)
+		g.alerts(
+			s.Alerts, j.Name, RunMissing, DeadlineAtRisk, RunHeld, DeliveriesFailed, RowsKept, Backlog, DifferencesOpen,
+		)
 		g.job(j)
 		g.lastDate(j)
 	}

@@ -81,6 +81,55 @@ func (q *querySet) burnDown(ctx context.Context, runID int64) ([]burnDownRow, er
 	return items, nil
 }
 
+const daysOfJob = `-- name: daysOfJob :many
+SELECT r.date, count(*) FILTER (WHERE r.state <> 'skipped') AS runs,
+    count(*) FILTER (WHERE r.state IN ('open', 'held', 'cancelled')) AS incomplete,
+    coalesce(sum((r.counts ->> ($1::text))::bigint), 0)::bigint AS total
+FROM nightjar.runs r
+WHERE r.job = $2 AND NOT r.replaced
+    AND r.date > (SELECT max(l.date) FROM nightjar.runs l WHERE l.job = $2) - ($3::integer)
+GROUP BY 1 ORDER BY 1
+`
+
+type daysOfJobParams struct {
+	Counter string `json:"counter"`
+	Job     string `json:"job"`
+	Days    int    `json:"days"`
+}
+
+type daysOfJobRow struct {
+	Date       schedule.Date `json:"date"`
+	Runs       int64         `json:"runs"`
+	Incomplete int64         `json:"incomplete"`
+	Total      int64         `json:"total"`
+}
+
+// daysOfJob sums up each of a job's last dates. A run is in trouble until it has done all its work.
+func (q *querySet) daysOfJob(ctx context.Context, arg daysOfJobParams) ([]daysOfJobRow, error) {
+	rows, err := q.db.Query(ctx, daysOfJob, arg.Counter, arg.Job, arg.Days)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []daysOfJobRow{}
+	for rows.Next() {
+		var i daysOfJobRow
+		if err := rows.Scan(
+			&i.Date,
+			&i.Runs,
+			&i.Incomplete,
+			&i.Total,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const failuresByClass = `-- name: failuresByClass :many
 SELECT m.job, d.state, d.class, count(*) AS reports
 FROM nightjar.deliveries d JOIN nightjar.mailings m ON m.id = d.mailing_id
@@ -126,6 +175,8 @@ SELECT now()::timestamptz AS now,
                   LIMIT 1), 0)::float8 AS oldest_ready,
     coalesce((SELECT date_part('epoch', now() - due_at) FROM nightjar.deliveries
               WHERE state = 'pending' AND due_at <= now() ORDER BY due_at LIMIT 1), 0)::float8 AS oldest_due,
+    coalesce((SELECT date_part('epoch', due_at - now()) FROM nightjar.deliveries
+              WHERE state = 'pending' AND due_at > now() ORDER BY due_at LIMIT 1), 0)::float8 AS next_due,
     (SELECT count(*) FROM nightjar.workers WHERE expires_at > clock_timestamp())::bigint AS workers,
     coalesce((SELECT p.blocked_by FROM nightjar.provider p
               WHERE p.blocked_at > coalesce((SELECT max(t.at) FROM nightjar.tallies t
@@ -141,6 +192,7 @@ type fleetRow struct {
 	Now          time.Time `json:"now"`
 	OldestReady  float64   `json:"oldest_ready"`
 	OldestDue    float64   `json:"oldest_due"`
+	NextDue      float64   `json:"next_due"`
 	Workers      int64     `json:"workers"`
 	BlockedBy    string    `json:"blocked_by"`
 	QueueRefused bool      `json:"queue_refused"`
@@ -153,6 +205,7 @@ func (q *querySet) fleet(ctx context.Context) (fleetRow, error) {
 		&i.Now,
 		&i.OldestReady,
 		&i.OldestDue,
+		&i.NextDue,
 		&i.Workers,
 		&i.BlockedBy,
 		&i.QueueRefused,
@@ -161,17 +214,14 @@ func (q *querySet) fleet(ctx context.Context) (fleetRow, error) {
 }
 
 const jobsDescribe = `-- name: jobsDescribe :many
-SELECT j.name, j.paused, j.error, j.failed_at,
-    (SELECT count(*) FROM nightjar.open_differences o WHERE o.job = j.name)::bigint AS differences
-FROM nightjar.jobs j
+SELECT name, paused, error, failed_at FROM nightjar.jobs
 `
 
 type jobsDescribeRow struct {
-	Name        string     `json:"name"`
-	Paused      bool       `json:"paused"`
-	Error       string     `json:"error"`
-	FailedAt    *time.Time `json:"failed_at"`
-	Differences int64      `json:"differences"`
+	Name     string     `json:"name"`
+	Paused   bool       `json:"paused"`
+	Error    string     `json:"error"`
+	FailedAt *time.Time `json:"failed_at"`
 }
 
 func (q *querySet) jobsDescribe(ctx context.Context) ([]jobsDescribeRow, error) {
@@ -188,7 +238,6 @@ func (q *querySet) jobsDescribe(ctx context.Context) ([]jobsDescribeRow, error) 
 			&i.Paused,
 			&i.Error,
 			&i.FailedAt,
-			&i.Differences,
 		); err != nil {
 			return nil, err
 		}
@@ -437,6 +486,38 @@ func (q *querySet) pagesLeft(ctx context.Context, ids []int64) ([]pagesLeftRow, 
 	return items, nil
 }
 
+const reportFirstDue = `-- name: reportFirstDue :many
+SELECT d.due_at, d.ready_at FROM nightjar.deliveries d
+WHERE d.state = 'pending'
+    AND d.mailing_id = ANY(ARRAY(SELECT m.id FROM nightjar.mailings m WHERE m.run_ids @> ARRAY[$1::bigint]))
+ORDER BY d.due_at LIMIT 1
+`
+
+type reportFirstDueRow struct {
+	DueAt   time.Time `json:"due_at"`
+	ReadyAt time.Time `json:"ready_at"`
+}
+
+func (q *querySet) reportFirstDue(ctx context.Context, runID int64) ([]reportFirstDueRow, error) {
+	rows, err := q.db.Query(ctx, reportFirstDue, runID)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []reportFirstDueRow{}
+	for rows.Next() {
+		var i reportFirstDueRow
+		if err := rows.Scan(&i.DueAt, &i.ReadyAt); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const reportsReady = `-- name: reportsReady :one
 SELECT count(*) AS reports, coalesce(min(d.ready_at), now())::timestamptz AS since
 FROM nightjar.deliveries d
@@ -611,17 +692,26 @@ func (q *querySet) runsDescribe(ctx context.Context, ids []int64) ([]runsDescrib
 const runsOfJob = `-- name: runsOfJob :many
 SELECT id FROM nightjar.runs WHERE ($1::text = '' OR job = $1::text)
     AND ($2::text = '' OR account = $2::text)
-ORDER BY date DESC, id DESC LIMIT $3::integer
+    AND ($3::text = '' OR date = nullif($3::text, '')::date)
+ORDER BY date DESC, id DESC OFFSET $4::integer LIMIT $5::integer
 `
 
 type runsOfJobParams struct {
 	Job     string `json:"job"`
 	Account string `json:"account"`
+	Date    string `json:"date"`
+	Skip    int    `json:"skip"`
 	Most    int    `json:"most"`
 }
 
 func (q *querySet) runsOfJob(ctx context.Context, arg runsOfJobParams) ([]int64, error) {
-	rows, err := q.db.Query(ctx, runsOfJob, arg.Job, arg.Account, arg.Most)
+	rows, err := q.db.Query(ctx, runsOfJob,
+		arg.Job,
+		arg.Account,
+		arg.Date,
+		arg.Skip,
+		arg.Most,
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -638,6 +728,25 @@ func (q *querySet) runsOfJob(ctx context.Context, arg runsOfJobParams) ([]int64,
 		return nil, err
 	}
 	return items, nil
+}
+
+const runsOfJobCount = `-- name: runsOfJobCount :one
+SELECT count(*) FROM nightjar.runs WHERE ($1::text = '' OR job = $1::text)
+    AND ($2::text = '' OR account = $2::text)
+    AND ($3::text = '' OR date = nullif($3::text, '')::date)
+`
+
+type runsOfJobCountParams struct {
+	Job     string `json:"job"`
+	Account string `json:"account"`
+	Date    string `json:"date"`
+}
+
+func (q *querySet) runsOfJobCount(ctx context.Context, arg runsOfJobCountParams) (int64, error) {
+	row := q.db.QueryRow(ctx, runsOfJobCount, arg.Job, arg.Account, arg.Date)
+	var count int64
+	err := row.Scan(&count)
+	return count, err
 }
 
 const settledSince = `-- name: settledSince :one

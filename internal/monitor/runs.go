@@ -51,6 +51,9 @@ type RunStatus struct {
 	FinalizedAt *time.Time `json:"finalized_at"`
 	FinishedAt  *time.Time `json:"finished_at"`
 
+	// NextReportAt is set while reports are pending and none of them is due.
+	NextReportAt *time.Time `json:"next_report_at,omitempty"`
+
 	TriggerLagSeconds float64 `json:"trigger_lag_seconds"`
 	WorkSeconds       float64 `json:"work_seconds"`
 	DeliverySeconds   float64 `json:"delivery_seconds"`
@@ -58,6 +61,9 @@ type RunStatus struct {
 	Zone    schedule.Zone `json:"-"`
 	Traits  run.Traits    `json:"-"`
 	Summary run.Summary   `json:"-"`
+
+	// Staggered says that each report has a deadline of its own. Deadline is then that of the next to go.
+	Staggered bool `json:"-"`
 
 	kind   run.Kind
 	stored run.Run
@@ -125,8 +131,25 @@ func (r RunStatus) Result() string {
 // AwaitsMail reports whether the run has ended and its mail waits for other jobs.
 func (r RunStatus) AwaitsMail() bool { return r.stored.AwaitsMail }
 
-// RuleText returns the settings that the run went by.
-func (r RunStatus) RuleText() run.RuleText { return r.stored.RuleText }
+// Stored returns the run's own row.
+func (r RunStatus) Stored() run.Run { return r.stored }
+
+// Left has a phrase for each thing that a run has left undone, although it has ended.
+func (r RunStatus) Left() []string {
+	if r.FinalizedAt == nil {
+		return nil
+	}
+	left := slices.Clone(r.Summary.Left)
+	if lost := r.Reports.Failed + r.Reports.Uncertain; lost > 0 {
+		left = append(left, report.Count(lost, "report")+" not delivered")
+	}
+	return left
+}
+
+// Standing words the run's state with what it has left undone.
+func (r RunStatus) Standing() string {
+	return strings.Join(append([]string{string(r.State)}, r.Left()...), ", ")
+}
 
 // Settled is how many of a run's reports were settled in one second.
 type Settled = burnDownRow
@@ -170,13 +193,34 @@ func (m *Monitor) Named(ctx context.Context, keys ...string) ([]RunStatus, error
 	return m.describeNow(ctx, ids)
 }
 
-// Runs describes the newest runs, narrowed to a job and a provider account if those are given.
-func (m *Monitor) Runs(ctx context.Context, job, account string, most int) ([]RunStatus, error) {
-	ids, err := queries(m.Pool).runsOfJob(ctx, runsOfJobParams{Job: job, Account: account, Most: most})
+// RunFilter picks runs. What it leaves empty does not narrow it. The account is a provider's.
+type RunFilter struct {
+	Job, Account string
+	Date         schedule.Date
+}
+
+// Runs describes a part of the matching runs, newest first, and counts them all.
+func (m *Monitor) Runs(ctx context.Context, f RunFilter, part postgres.Part) ([]RunStatus, int64, error) {
+	q := queries(m.Pool)
+	total, err := q.runsOfJobCount(ctx, runsOfJobCountParams{Job: f.Job, Account: f.Account, Date: string(f.Date)})
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	return m.describeNow(ctx, ids)
+	ids, err := q.runsOfJob(ctx,
+		runsOfJobParams{Job: f.Job, Account: f.Account, Date: string(f.Date), Skip: part.Skip, Most: part.Most})
+	if err != nil {
+		return nil, 0, err
+	}
+	runs, err := m.describeNow(ctx, ids)
+	return runs, total, err
+}
+
+// DayTotal sums up a job's runs on one date. Its total is that of the kind's headline counter.
+type DayTotal = daysOfJobRow
+
+// History sums up those of a job's last so many days that have a run, oldest first.
+func (m *Monitor) History(ctx context.Context, job string, kind run.Traits, days int) ([]DayTotal, error) {
+	return queries(m.Pool).daysOfJob(ctx, daysOfJobParams{Job: job, Counter: string(kind.Headline), Days: days})
 }
 
 func (m *Monitor) describeNow(ctx context.Context, ids []int64) ([]RunStatus, error) {
@@ -257,18 +301,29 @@ func newRunStatus(row runsDescribeRow, spec run.Spec, kind run.Kind) RunStatus {
 		WorkSeconds:       run.Seconds(r.StartedAt, r.FinalizedAt),
 		DeliverySeconds:   run.Seconds(r.FinalizedAt, r.FinishedAt),
 
-		Zone: spec.Zone, Traits: kind.Traits(), kind: kind, stored: r,
+		Staggered: spec.Staggered, Zone: spec.Zone, Traits: kind.Traits(), kind: kind, stored: r,
 	}
 }
 
 func measureDelivery(ctx context.Context, q *querySet, now, queuedAt time.Time, spec run.Spec, r *RunStatus) error {
 	r.pace = pace{left: r.Reports.Pending, since: queuedAt}
+	first, err := q.reportFirstDue(ctx, r.ID)
+	if err != nil || len(first) == 0 {
+		return err
+	}
+	if due := first[0].DueAt; due.After(now) {
+		r.NextReportAt = &due
+		r.Note = "its next report goes at " + Clock(due, now, r.Zone) + " " + r.Zone.String()
+	}
 	if spec.Staggered {
 		ready, err := q.reportsReady(ctx, r.ID)
 		if err != nil {
 			return err
 		}
 		r.pace = pace{left: ready.Reports, since: ready.Since}
+		if ready.Reports == 0 {
+			ready.Since = first[0].ReadyAt
+		}
 		r.Deadline = ready.Since.Add(spec.Deadline.Duration)
 	}
 	r.pace.readyAt = r.pace.since

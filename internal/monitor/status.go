@@ -14,6 +14,7 @@ import (
 
 	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/reconcile"
 	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
@@ -28,14 +29,17 @@ type Monitor struct {
 
 // Status is the state of all jobs at one moment.
 type Status struct {
-	Now                time.Time   `json:"now"`
-	OldestReadySeconds float64     `json:"oldest_ready_seconds"`
-	Workers            int64       `json:"workers"`
-	BlockedBy          string      `json:"mail_blocked_by,omitempty"`
-	Alerts             []Alert     `json:"alerts"`
-	Jobs               []JobStatus `json:"jobs"`
-	Runs               []RunStatus `json:"runs"`
-	Failures           []Failure   `json:"failures"`
+	Now                time.Time `json:"now"`
+	OldestReadySeconds float64   `json:"oldest_ready_seconds"`
+	Workers            int64     `json:"workers"`
+	BlockedBy          string    `json:"mail_blocked_by,omitempty"`
+	// NextReportAt is when the first of the reports that are not due yet will go.
+	NextReportAt time.Time   `json:"next_report_at,omitzero"`
+	Alerts       []Alert     `json:"alerts"`
+	Notes        []Note      `json:"notes"`
+	Jobs         []JobStatus `json:"jobs"`
+	Runs         []RunStatus `json:"runs"`
+	Failures     []Failure   `json:"failures"`
 
 	// oldestDue also counts the deliveries that are being sent.
 	oldestDue time.Duration
@@ -62,6 +66,8 @@ type JobStatus struct {
 	NextRun     time.Time `json:"next_run,omitzero"`
 	Missing     time.Time `json:"missing,omitzero"`
 	Differences int64     `json:"open_differences"`
+	// Unpaired is the payments that have no partner yet, and are no differences so far.
+	Unpaired reconcile.Sum `json:"waiting_payments"`
 	// Runs is this job's part of Status.Runs, newest first.
 	Runs []RunStatus `json:"-"`
 }
@@ -85,6 +91,9 @@ func (m *Monitor) Status(ctx context.Context) (*Status, error) {
 		s.queueRefused = fleet.QueueRefused
 		s.OldestReadySeconds = fleet.OldestReady
 		s.oldestDue = seconds(fleet.OldestDue)
+		if fleet.NextDue > 0 {
+			s.NextReportAt = s.Now.Add(seconds(fleet.NextDue)).Round(time.Millisecond)
+		}
 		s.Failures, err = q.failuresByClass(ctx)
 		if err != nil {
 			return err
@@ -97,7 +106,11 @@ func (m *Monitor) Status(ctx context.Context) (*Status, error) {
 		if err != nil {
 			return err
 		}
-		return m.describeJobs(ctx, q, s)
+		tallies, err := reconcile.Tally(ctx, tx, reconcile.Filter{})
+		if err != nil {
+			return err
+		}
+		return m.describeJobs(ctx, q, s, tallies)
 	})
 	if err != nil {
 		return nil, failure.While("reading the status", err)
@@ -106,6 +119,7 @@ func (m *Monitor) Status(ctx context.Context) (*Status, error) {
 		m.findMissing(ctx, job, s.Now, &s.Jobs[i])
 	}
 	s.Alerts = m.Config.Evaluate(s)
+	s.Notes = notesOn(s)
 	return s, ctx.Err()
 }
 
@@ -138,7 +152,7 @@ func (m *Monitor) findMissing(ctx context.Context, job run.Job, now time.Time, j
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
-func (m *Monitor) describeJobs(ctx context.Context, q *querySet, s *Status) error {
+func (m *Monitor) describeJobs(ctx context.Context, q *querySet, s *Status, tallies reconcile.Tallies) error {
 	rows, err := q.jobsDescribe(ctx)
 	if err != nil {
 		return err
@@ -161,10 +175,11 @@ func (m *Monitor) describeJobs(ctx context.Context, q *querySet, s *Status) erro
 	}
 	for i := range s.Jobs {
 		j := &s.Jobs[i]
+		j.Differences = tallies.Of(reconcile.Open, j.Job).Count
+		j.Unpaired = tallies.Of(reconcile.Waiting, j.Job)
 		for _, row := range rows {
 			if row.Name == j.Job {
 				j.Paused = row.Paused && !j.Retired
-				j.Differences = row.Differences
 				j.Error = row.Error
 				j.failedAt = *cmp.Or(row.FailedAt, &time.Time{})
 			}

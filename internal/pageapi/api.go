@@ -53,10 +53,11 @@ func (s *API) Route(mux *http.ServeMux) {
 			s.fail(w, refuse(http.StatusNotFound, "there is no such call; /openapi.yaml lists them with their methods"))
 		})
 	}
-	mux.HandleFunc("GET /openapi.yaml", s.Token.Guard(func(w http.ResponseWriter, _ *http.Request) {
+	description := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/yaml")
 		_, _ = w.Write(openAPI)
-	}))
+	})
+	mux.Handle("GET /openapi.yaml", httpserver.Keys{Reader: s.Token}.Guard(description))
 }
 
 type manifest struct {

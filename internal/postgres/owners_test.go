@@ -18,7 +18,7 @@ var owned = map[string][]string{
 	"places":    {"places"},
 	"mailing":   {"unmailed"},
 	"run":       {"jobs", "runs", "pages", "decisions"},
-	"cleanup":   {"recipients", "page_results", "copies", "warnings"},
+	"cleanup":   {"recipients", "page_results", "copies", "warnings", "untold"},
 	"reconcile": {"sources", "chunks", "totals", "unmatched", "records", "differences", "open_differences"},
 	"monitor":   {"notices"},
 }

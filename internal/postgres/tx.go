@@ -179,3 +179,6 @@ func Exhaust(batch func() (int64, error)) error {
 		}
 	}
 }
+
+// Part is a stretch of a long list.
+type Part struct{ Skip, Most int }

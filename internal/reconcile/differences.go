@@ -35,10 +35,24 @@ const (
 	Currency        Type = "currency"
 )
 
+// Types is all the types.
+var Types = []Type{MissingInternal, MissingProvider, Duplicate, Amount, Currency}
+
+// Meaning explains the type in a sentence.
+func (t Type) Meaning() string {
+	return map[Type]string{
+		MissingInternal: "The provider has this payment, and your ledger does not.",
+		MissingProvider: "Your ledger has this payment, and the provider does not.",
+		Duplicate:       "One side has this payment more often than the other.",
+		Amount:          "Both sides have this payment, and their amounts differ.",
+		Currency:        "Both sides have this payment, in different currencies.",
+	}[t]
+}
+
 // UnmarshalText accepts only the types.
 func (t *Type) UnmarshalText(text []byte) error {
 	*t = Type(text)
-	if !slices.Contains([]Type{MissingInternal, MissingProvider, Duplicate, Amount, Currency}, *t) {
+	if !slices.Contains(Types, *t) {
 		return fmt.Errorf("%q is none of missing_internal, missing_provider, duplicate, amount and currency", text)
 	}
 	return nil
@@ -66,6 +80,10 @@ type Difference struct {
 	Resolution       string        `json:"resolution,omitempty"`
 	// Lapsed says that the records have changed since the resolution, which no longer counts.
 	Lapsed bool `json:"lapsed,omitempty"`
+
+	Status Status `json:"-"`
+	// OpensAt is when the grace of a waiting difference ends. It is nil while its other side is still to be read.
+	OpensAt *time.Time `json:"-"`
 }
 
 // Status is where a difference stands.
@@ -78,53 +96,65 @@ const (
 	Resolved Status = "resolved"
 )
 
-// Filter picks differences. What it leaves empty, but for the status, does not narrow it.
+// Filter picks differences. What it leaves empty does not narrow it.
 type Filter struct {
-	Status       Status
-	Job, Account string
-	Type         Type
-	From, To     schedule.Date
+	ID                      int64
+	Status                  Status
+	Job, Account, Reference string
+	Type                    Type
+	From, To                schedule.Date
 }
 
-// Differences yields the matching differences, oldest first, reading a few at a time.
+// List returns a part of the matching differences, oldest first.
+func List(ctx context.Context, pool *postgres.Pool, f Filter, part postgres.Part) ([]Difference, error) {
+	return listAfter(ctx, pool, f, 0, part)
+}
+
+// Differences yields all the matching differences, oldest first, reading a few at a time.
 func Differences(ctx context.Context, pool *postgres.Pool, f Filter) iter.Seq2[Difference, error] {
+	const atOnce = 5000
 	return func(yield func(Difference, error) bool) {
-		next := differenceListParams{
-			Status: string(f.Status), Job: f.Job, Account: f.Account, Type: string(f.Type),
-			First: string(cmp.Or(f.From, firstDate)), Last: string(cmp.Or(f.To, lastDate)), Most: 200,
-		}
-		for {
-			batch, err := listDifferences(ctx, pool, next)
+		for after := int64(0); ; {
+			batch, err := listAfter(ctx, pool, f, after, postgres.Part{Most: atOnce})
 			if err != nil {
-				yield(Difference{}, failure.While("listing the differences", err))
+				yield(Difference{}, err)
 				return
 			}
-			for _, row := range batch {
-				if !yield(row.difference(), nil) {
+			for _, d := range batch {
+				if !yield(d, nil) {
 					return
 				}
+				after = d.ID
 			}
-			if len(batch) < next.Most {
+			if len(batch) < atOnce {
 				return
 			}
-			next.After = batch[len(batch)-1].ID
-			next.Most = 5000
 		}
 	}
 }
 
-func listDifferences(
-	ctx context.Context, pool *postgres.Pool, which differenceListParams,
-) (rows []differenceListRow, err error) {
+func listAfter(
+	ctx context.Context, pool *postgres.Pool, f Filter, after int64, part postgres.Part,
+) (list []Difference, err error) {
+	which := differenceListParams{
+		ID: f.ID, Status: string(f.Status), Job: f.Job, Account: f.Account, Reference: f.Reference,
+		Type:  string(f.Type),
+		First: string(cmp.Or(f.From, firstDate)), Last: string(cmp.Or(f.To, lastDate)),
+		After: after, Skip: part.Skip, Most: part.Most,
+	}
 	err = postgres.Tx(ctx, pool, postgres.Limits{ReadOnly: true, Silence: 10 * time.Second}, func(tx pgx.Tx) error {
 		// Until fresh rows are analysed, the planner would sort all of them for each batch.
 		if _, err := tx.Exec(ctx, "SET LOCAL enable_sort = off"); err != nil {
 			return err
 		}
-		rows, err = queries(tx).differenceList(ctx, which)
+		rows, err := queries(tx).differenceList(ctx, which)
+		list = make([]Difference, len(rows))
+		for i, row := range rows {
+			list[i] = row.difference()
+		}
 		return err
 	})
-	return rows, err
+	return list, failure.While("listing the differences", err)
 }
 
 func (row differenceListRow) difference() Difference {
@@ -132,6 +162,15 @@ func (row differenceListRow) difference() Difference {
 		ID: row.ID, Type: Type(row.Type), Job: row.Job, Account: row.Account, Date: row.Date,
 		Kind: row.Kind, Reference: row.Reference, OccurredAt: row.OccurredAt.UTC(),
 		ResolvedAt: row.ResolvedAt, ResolvedBy: row.ResolvedBy, Resolution: row.Resolution, Lapsed: row.Withdrawn,
+	}
+	switch {
+	case row.ResolvedAt != nil:
+		d.Status = Resolved
+	case row.Listed:
+		d.Status = Open
+	default:
+		d.Status = Waiting
+		d.OpensAt = row.ListedAt
 	}
 	if row.Side == providerSide {
 		d.ProviderAmount = money.Amount(row.ProviderSum).In(money.Currency(row.Currency))

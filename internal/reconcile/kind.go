@@ -26,7 +26,7 @@ func (Kind) Summarize(r run.Run) run.Summary {
 		Account string `json:"account"`
 		Matched int64  `json:"matched"`
 	}{r.Account, r.Counts[run.Matched]})
-	summary := run.Summary{Result: fmt.Sprint(r.Counts[run.Matched], " matched"), Fields: fields}
+	summary := run.Summary{Result: fmt.Sprint(r.Counts[run.Matched], " matched"), Verb: "matched", Fields: fields}
 	if rows := r.Counts[countLeftOut]; rows > 0 {
 		summary.Detail = report.Count(rows, "row") + " of the files left out"
 	}
@@ -38,14 +38,14 @@ func (Kind) Summarize(r run.Run) run.Summary {
 
 // SummarizeDate gives the records that were matched on one date, over all accounts.
 func (Kind) SummarizeDate(runs []run.Run) []run.Figure {
-	var matched, finalized int64
+	var matched, completed int64
 	for _, r := range runs {
 		matched += r.Counts[run.Matched]
-		if r.FinalizedAt != nil {
-			finalized++
+		if r.FinalizedAt != nil && !r.Cancelling {
+			completed++
 		}
 	}
-	name := fmt.Sprintf("Matched, in %d of %s", finalized, report.Count(int64(len(runs)), "account"))
+	name := fmt.Sprintf("Matched, in %d of %s", completed, report.Count(int64(len(runs)), "account"))
 	return []run.Figure{{Name: name, Value: strconv.FormatInt(matched, 10)}}
 }
 

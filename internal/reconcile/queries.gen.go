@@ -75,27 +75,33 @@ func (q *querySet) differenceCounts(ctx context.Context, job string) ([]differen
 
 const differenceList = `-- name: differenceList :many
 SELECT id, type::text, job, account, date, side, kind, reference, currency, provider_sum, internal_sum,
-    internal_currency, occurred_at, resolved_at, resolved_by, resolution, withdrawn
+    internal_currency, occurred_at, resolved_at, resolved_by, resolution, withdrawn,
+    coalesce(listed_at <= now(), false)::boolean AS listed, listed_at
 FROM nightjar.unmatched
-WHERE id > $1::bigint AND type IS NOT NULL
-    AND CASE $2::text
+WHERE id > $1::bigint AND type IS NOT NULL AND ($2::bigint = 0 OR id = $2::bigint)
+    AND ($3::text = '' OR reference = $3::text)
+    AND CASE $4::text
+        WHEN '' THEN resolved_at IS NOT NULL OR cleared_at IS NULL
         WHEN 'resolved' THEN resolved_at IS NOT NULL
         ELSE resolved_at IS NULL AND cleared_at IS NULL
-            AND coalesce(listed_at <= now(), false) = ($2::text = 'open') END
-    AND ($3::text = '' OR job = $3::text) AND ($4::text = '' OR account = $4::text)
-    AND ($5::text = '' OR type = $5::text) AND date BETWEEN ($6::text)::date AND ($7::text)::date
-ORDER BY id LIMIT $8::integer
+            AND coalesce(listed_at <= now(), false) = ($4::text = 'open') END
+    AND ($5::text = '' OR job = $5::text) AND ($6::text = '' OR account = $6::text)
+    AND ($7::text = '' OR type = $7::text) AND date BETWEEN ($8::text)::date AND ($9::text)::date
+ORDER BY id OFFSET $10::integer LIMIT $11::integer
 `
 
 type differenceListParams struct {
-	After   int64  `json:"after"`
-	Status  string `json:"status"`
-	Job     string `json:"job"`
-	Account string `json:"account"`
-	Type    string `json:"type"`
-	First   string `json:"first"`
-	Last    string `json:"last"`
-	Most    int    `json:"most"`
+	After     int64  `json:"after"`
+	ID        int64  `json:"id"`
+	Reference string `json:"reference"`
+	Status    string `json:"status"`
+	Job       string `json:"job"`
+	Account   string `json:"account"`
+	Type      string `json:"type"`
+	First     string `json:"first"`
+	Last      string `json:"last"`
+	Skip      int    `json:"skip"`
+	Most      int    `json:"most"`
 }
 
 type differenceListRow struct {
@@ -116,17 +122,22 @@ type differenceListRow struct {
 	ResolvedBy       string        `json:"resolved_by"`
 	Resolution       string        `json:"resolution"`
 	Withdrawn        bool          `json:"withdrawn"`
+	Listed           bool          `json:"listed"`
+	ListedAt         *time.Time    `json:"listed_at"`
 }
 
 func (q *querySet) differenceList(ctx context.Context, arg differenceListParams) ([]differenceListRow, error) {
 	rows, err := q.db.Query(ctx, differenceList,
 		arg.After,
+		arg.ID,
+		arg.Reference,
 		arg.Status,
 		arg.Job,
 		arg.Account,
 		arg.Type,
 		arg.First,
 		arg.Last,
+		arg.Skip,
 		arg.Most,
 	)
 	if err != nil {
@@ -154,6 +165,59 @@ func (q *querySet) differenceList(ctx context.Context, arg differenceListParams)
 			&i.ResolvedBy,
 			&i.Resolution,
 			&i.Withdrawn,
+			&i.Listed,
+			&i.ListedAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const differenceRecords = `-- name: differenceRecords :many
+SELECT u.side, u.kind, u.currency, u.amount, u.occurred_at, u.date, coalesce(s.name, '')::text AS file
+FROM nightjar.unmatched u LEFT JOIN nightjar.sources s ON s.id = u.source_id
+WHERE u.job = $1 AND u.account = $2 AND u.side <> 'worker' AND (u.id = $3 OR u.partner_id = $3)
+ORDER BY u.side DESC, u.occurred_at, u.id LIMIT 200
+`
+
+type differenceRecordsParams struct {
+	Job     string `json:"job"`
+	Account string `json:"account"`
+	ID      int64  `json:"id"`
+}
+
+type differenceRecordsRow struct {
+	Side       side          `json:"side"`
+	Kind       string        `json:"kind"`
+	Currency   string        `json:"currency"`
+	Amount     int64         `json:"amount"`
+	OccurredAt time.Time     `json:"occurred_at"`
+	Date       schedule.Date `json:"date"`
+	File       string        `json:"file"`
+}
+
+func (q *querySet) differenceRecords(ctx context.Context, arg differenceRecordsParams) ([]differenceRecordsRow, error) {
+	rows, err := q.db.Query(ctx, differenceRecords, arg.Job, arg.Account, arg.ID)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []differenceRecordsRow{}
+	for rows.Next() {
+		var i differenceRecordsRow
+		if err := rows.Scan(
+			&i.Side,
+			&i.Kind,
+			&i.Currency,
+			&i.Amount,
+			&i.OccurredAt,
+			&i.Date,
+			&i.File,
 		); err != nil {
 			return nil, err
 		}
@@ -199,6 +263,70 @@ func (q *querySet) differenceResolve(ctx context.Context, arg differenceResolveP
 			return nil, err
 		}
 		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const differenceTallies = `-- name: differenceTallies :many
+SELECT job, (CASE WHEN resolved_at IS NOT NULL THEN 'resolved' WHEN listed_at <= now() THEN 'open'
+        ELSE 'waiting' END)::text AS status, currency, count(*) AS differences,
+    sum(CASE WHEN type = 'amount' THEN abs(provider_sum::numeric - internal_sum)
+        WHEN side = 'provider' THEN abs(provider_sum) ELSE abs(internal_sum) END)::text AS value
+FROM nightjar.unmatched
+WHERE type IS NOT NULL AND (resolved_at IS NOT NULL OR cleared_at IS NULL)
+    AND ($1::text = '' OR reference = $1::text)
+    AND ($2::text = '' OR job = $2::text) AND ($3::text = '' OR account = $3::text)
+    AND ($4::text = '' OR type = $4::text) AND date BETWEEN ($5::text)::date AND ($6::text)::date
+GROUP BY 1, 2, 3
+`
+
+type differenceTalliesParams struct {
+	Reference string `json:"reference"`
+	Job       string `json:"job"`
+	Account   string `json:"account"`
+	Type      string `json:"type"`
+	First     string `json:"first"`
+	Last      string `json:"last"`
+}
+
+type differenceTalliesRow struct {
+	Job         string `json:"job"`
+	Status      string `json:"status"`
+	Currency    string `json:"currency"`
+	Differences int64  `json:"differences"`
+	Value       string `json:"value"`
+}
+
+// differenceTallies takes the same filter as differenceList, without the status. It sums the money that is at stake.
+func (q *querySet) differenceTallies(ctx context.Context, arg differenceTalliesParams) ([]differenceTalliesRow, error) {
+	rows, err := q.db.Query(ctx, differenceTallies,
+		arg.Reference,
+		arg.Job,
+		arg.Account,
+		arg.Type,
+		arg.First,
+		arg.Last,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []differenceTalliesRow{}
+	for rows.Next() {
+		var i differenceTalliesRow
+		if err := rows.Scan(
+			&i.Job,
+			&i.Status,
+			&i.Currency,
+			&i.Differences,
+			&i.Value,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err
@@ -264,7 +392,8 @@ func (q *querySet) differencesByAge(ctx context.Context, arg differencesByAgePar
 
 const differencesLargest = `-- name: differencesLargest :many
 SELECT id, type::text, job, account, date, side, kind, reference, currency, provider_sum, internal_sum,
-    internal_currency, occurred_at, resolved_at, resolved_by, resolution, withdrawn
+    internal_currency, occurred_at, resolved_at, resolved_by, resolution, withdrawn,
+    coalesce(listed_at <= now(), false)::boolean AS listed, listed_at
 FROM nightjar.unmatched d
 WHERE d.job = $1 AND type IS NOT NULL AND resolved_at IS NULL AND cleared_at IS NULL AND listed_at <= now()
     AND ($2::text = '' OR account = $2::text)
@@ -301,6 +430,8 @@ type differencesLargestRow struct {
 	ResolvedBy       string        `json:"resolved_by"`
 	Resolution       string        `json:"resolution"`
 	Withdrawn        bool          `json:"withdrawn"`
+	Listed           bool          `json:"listed"`
+	ListedAt         *time.Time    `json:"listed_at"`
 }
 
 // differencesLargest returns the open differences that have the most money at stake, in whichever currency.
@@ -337,6 +468,8 @@ func (q *querySet) differencesLargest(ctx context.Context, arg differencesLarges
 			&i.ResolvedBy,
 			&i.Resolution,
 			&i.Withdrawn,
+			&i.Listed,
+			&i.ListedAt,
 		); err != nil {
 			return nil, err
 		}
@@ -350,7 +483,8 @@ func (q *querySet) differencesLargest(ctx context.Context, arg differencesLarges
 
 const differencesResolvedWithin = `-- name: differencesResolvedWithin :many
 SELECT id, type::text, job, account, date, side, kind, reference, currency, provider_sum, internal_sum,
-    internal_currency, occurred_at, resolved_at, resolved_by, resolution, withdrawn
+    internal_currency, occurred_at, resolved_at, resolved_by, resolution, withdrawn,
+    coalesce(listed_at <= now(), false)::boolean AS listed, listed_at
 FROM nightjar.unmatched d
 WHERE d.job = $1 AND type IS NOT NULL AND resolved_at IS NOT NULL
     AND ($2::text = '' OR account = $2::text)
@@ -384,6 +518,8 @@ type differencesResolvedWithinRow struct {
 	ResolvedBy       string        `json:"resolved_by"`
 	Resolution       string        `json:"resolution"`
 	Withdrawn        bool          `json:"withdrawn"`
+	Listed           bool          `json:"listed"`
+	ListedAt         *time.Time    `json:"listed_at"`
 }
 
 func (q *querySet) differencesResolvedWithin(ctx context.Context, arg differencesResolvedWithinParams) ([]differencesResolvedWithinRow, error) {
@@ -418,6 +554,8 @@ func (q *querySet) differencesResolvedWithin(ctx context.Context, arg difference
 			&i.ResolvedBy,
 			&i.Resolution,
 			&i.Withdrawn,
+			&i.Listed,
+			&i.ListedAt,
 		); err != nil {
 			return nil, err
 		}
@@ -594,6 +732,111 @@ func (q *querySet) sourcesFreeze(ctx context.Context, arg sourcesFreezeParams) (
 			return nil, err
 		}
 		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const chunksToSearch = `-- name: chunksToSearch :many
+SELECT c.id, s.date FROM nightjar.sources s JOIN nightjar.chunks c ON c.source_id = s.id
+WHERE s.state = 'live' AND s.date <= ($1::text)::date AND ($2::text = '' OR s.job = $2::text)
+    AND ($3::text = '' OR s.account = $3::text)
+ORDER BY s.date DESC, c.id DESC OFFSET $4::integer LIMIT $5::integer
+`
+
+type chunksToSearchParams struct {
+	Last    string `json:"last"`
+	Job     string `json:"job"`
+	Account string `json:"account"`
+	Skip    int    `json:"skip"`
+	Most    int    `json:"most"`
+}
+
+type chunksToSearchRow struct {
+	ID   int64         `json:"id"`
+	Date schedule.Date `json:"date"`
+}
+
+// chunksToSearch lists stored chunks from the newest day back, as far as a search looks at once.
+func (q *querySet) chunksToSearch(ctx context.Context, arg chunksToSearchParams) ([]chunksToSearchRow, error) {
+	rows, err := q.db.Query(ctx, chunksToSearch,
+		arg.Last,
+		arg.Job,
+		arg.Account,
+		arg.Skip,
+		arg.Most,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []chunksToSearchRow{}
+	for rows.Next() {
+		var i chunksToSearchRow
+		if err := rows.Scan(&i.ID, &i.Date); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const recordsWithReference = `-- name: recordsWithReference :many
+SELECT s.job, s.account, s.side, s.date, s.name AS file, r.key::text AS key, r.amount::bigint AS amount,
+    coalesce(r.at, s.window_start)::timestamptz AS occurred_at
+FROM (SELECT k.source_id, k.keys, k.amounts, k.times, k.hidden FROM nightjar.chunks k
+      WHERE k.id = ANY($1::bigint[]) AND k.hashes && $2::int4[] OFFSET 0) c
+JOIN nightjar.sources s ON s.id = c.source_id, LATERAL (
+    SELECT unnest(c.keys) AS key, unnest(c.amounts) AS amount, unnest(c.times) AS at, unnest(c.hidden) AS hidden) r
+WHERE r.hidden IS NOT TRUE AND substr(r.key, strpos(r.key, ' ') + 5) = $3::text
+ORDER BY occurred_at, s.side DESC LIMIT 200
+`
+
+type recordsWithReferenceParams struct {
+	Chunks    []int64 `json:"chunks"`
+	Hashes    []int32 `json:"hashes"`
+	Reference string  `json:"reference"`
+}
+
+type recordsWithReferenceRow struct {
+	Job        string        `json:"job"`
+	Account    string        `json:"account"`
+	Side       side          `json:"side"`
+	Date       schedule.Date `json:"date"`
+	File       string        `json:"file"`
+	Key        string        `json:"key"`
+	Amount     int64         `json:"amount"`
+	OccurredAt time.Time     `json:"occurred_at"`
+}
+
+// recordsWithReference unpacks only the chunks that have one of the reference's hashes.
+func (q *querySet) recordsWithReference(ctx context.Context, arg recordsWithReferenceParams) ([]recordsWithReferenceRow, error) {
+	rows, err := q.db.Query(ctx, recordsWithReference, arg.Chunks, arg.Hashes, arg.Reference)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []recordsWithReferenceRow{}
+	for rows.Next() {
+		var i recordsWithReferenceRow
+		if err := rows.Scan(
+			&i.Job,
+			&i.Account,
+			&i.Side,
+			&i.Date,
+			&i.File,
+			&i.Key,
+			&i.Amount,
+			&i.OccurredAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err

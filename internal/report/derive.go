@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/schedule"
@@ -86,8 +84,7 @@ func (d *Data) derive() {
 		d.Sections[i].derive()
 	}
 	if d.Title == "" {
-		first, size := utf8.DecodeRuneInString(d.Job)
-		d.Title = string(unicode.ToUpper(first)) + spaces.Replace(d.Job[size:])
+		d.Title = Capitalized(spaces.Replace(d.Job))
 	}
 	d.Day = d.Date.Time().Format("2 January 2006")
 	d.UnsubscribeURL = mail.ParseLink(d.Recipient[UnsubscribeColumn])

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"text/template"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/goodsign/monday"
 )
@@ -28,6 +30,15 @@ var funcs = template.FuncMap{
 // Count words a number of things, as in "1 item" and "2 items".
 func Count(n int64, noun string) string {
 	return strconv.FormatInt(n, 10) + " " + plural(n, noun, noun+"s")
+}
+
+// Capitalized returns text with its first letter in upper case.
+func Capitalized(text string) string {
+	first, size := utf8.DecodeRuneInString(text)
+	if size == 0 {
+		return ""
+	}
+	return string(unicode.ToUpper(first)) + text[size:]
 }
 
 func plural(n int64, one, several string) string {

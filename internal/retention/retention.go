@@ -80,7 +80,7 @@ func (c Config) Prune(ctx context.Context, pool *postgres.Pool) error {
 	}{
 		{c.Detail.Keep.Duration, func(id int64) error { return delivery.PruneDetail(ctx, pool, id) }},
 		{c.Outcomes.Keep.Duration, func(id int64) error {
-			if err := cleanup.DateWarnings(ctx, pool, id); err != nil {
+			if err := cleanup.PruneOutcomes(ctx, pool, id); err != nil {
 				return err
 			}
 			if err := delivery.PruneOutcomes(ctx, pool, id); err != nil {

@@ -3,6 +3,9 @@ package run
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -11,27 +14,58 @@ import (
 	"github.com/nightjar-run/nightjar/internal/postgres"
 )
 
-// approval is the input of a plan that follows an operator's decision on the same rule.
+// approval is the input of a plan that follows an operator's decision. A number of rows may follow it.
 const approval = "approved"
 
-// Approved reports whether this is the plan of a held run that an operator has resumed under the rule that it had.
-func (t *Task) Approved() bool { return t.Kind == Plan && string(t.Input) == approval }
+// ApprovedRows returns how many rows an operator has approved for this plan. If they were shown no number of their own,
+// it is the given one, which the plan before has counted.
+func (t *Task) ApprovedRows(counted int64) int64 {
+	number, approved := strings.CutPrefix(string(t.Input), approval)
+	if !approved {
+		return 0
+	}
+	if rows, err := strconv.ParseInt(strings.TrimSpace(number), 10, 64); err == nil {
+		return rows
+	}
+	return counted
+}
+
+// Seen is what an operator had before them when they approved a run.
+type Seen struct {
+	Plan PlanID
+	Rows int64
+}
+
+// PlanID stands for one hold of one run, together with the rule that it would go on under.
+type PlanID string
+
+// PlanOf returns the id of what resuming a run would do.
+func PlanOf(spec Spec, r Run) PlanID {
+	resumed := cmp.Or(r.ResumedAt, &r.OpenedAt).UTC().String()
+	return PlanID(Fingerprint(r.Key, string(r.State), r.Hold, resumed, spec.Rule, spec.RuleText.encode()))
+}
 
 // Reopen lets a run go on, with its failed pages to be tried again. If the job's rule has changed, or the run is held
-// and its spec asks for it, the pages that are left give way to a new plan.
-func Reopen(ctx context.Context, pool *postgres.Pool, spec Spec, r Run, by Signature) error {
+// and its spec asks for it, the pages that are left give way to a new plan. If seen is given, the run must still be as
+// it was shown.
+func Reopen(ctx context.Context, pool *postgres.Pool, spec Spec, r Run, seen *Seen, by Signature) error {
 	action := ActionResume
 	if r.State == Held {
 		action = ActionApprove
 	}
 	return amend(ctx, pool, r, by.Entry(action, r), func(tx pgx.Tx, r Run) error {
+		if seen != nil && seen.Plan != PlanOf(spec, r) {
+			return failure.Usage.Errorf("%s or its rule has changed since it was shown, so nothing was approved", r.Key)
+		}
 		q := queries(tx)
 		if (r.Rule != spec.Rule || spec.Replans && r.State == Held) && !r.Cancelling {
 			if err := q.pagesCancel(ctx, r.ID); err != nil {
 				return err
 			}
 			plan := NewPage{Kind: Plan, Stage: Planning}
-			if r.Rule == spec.Rule {
+			if seen != nil {
+				plan.Input = fmt.Append(nil, approval, " ", seen.Rows)
+			} else if r.Rule == spec.Rule {
 				plan.Input = []byte(approval)
 			}
 			if err := addPages(ctx, tx, r.ID, plan); err != nil {

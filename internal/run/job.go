@@ -133,6 +133,10 @@ type Traits struct {
 type Summary struct {
 	// Result is a phrase such as "120 of 126 removed, 6 kept", and Detail may say more.
 	Result, Detail string
+	// Verb is what happened to the things that the kind's headline counts, such as "removed" or "matched".
+	Verb string
+	// Left has a phrase for each thing that the run has left undone, such as "300 rows remaining".
+	Left []string
 	// Missing, if set, says that what the job reads has stopped coming.
 	Missing string
 	// Fields is a JSON object whose fields are added to the run's in the output of commands. They are a contract.

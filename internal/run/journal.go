@@ -2,14 +2,30 @@ package run
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
 // Signature says who has decided something, and perhaps why.
 type Signature struct{ By, Why string }
+
+// MaxSignature is the most bytes in a name or a reason.
+const MaxSignature = 1000
+
+// Sign makes a signature of what a person has typed.
+func Sign(by, why string) (Signature, error) {
+	if max(len(by), len(why)) > MaxSignature {
+		return Signature{}, failure.Usage.Errorf("the name and the reason may each have up to %d bytes", MaxSignature)
+	}
+	return Signature{By: mail.OneLine(by, MaxSignature), Why: mail.OneLine(why, MaxSignature)}, nil
+}
+
+func (s Signature) String() string { return strings.TrimSuffix(s.By+": "+s.Why, ": ") }
 
 // Action is what was decided.
 type Action string
@@ -44,6 +60,9 @@ type Entry struct {
 	Why    string        `json:"why"`
 	Rows   int64         `json:"rows"`
 }
+
+// Signature returns who made the decision, and why.
+func (e Entry) Signature() Signature { return Signature{e.By, e.Why} }
 
 // Entry returns the entry for a decision about a run.
 func (s Signature) Entry(action Action, r Run) Entry {
@@ -87,4 +106,10 @@ func (s Store) Journal(
 		}
 	}
 	return entries, failure.While("reading the decisions", err)
+}
+
+// DecisionsAbout returns the decisions about one run, oldest first.
+func (s Store) DecisionsAbout(ctx context.Context, r Run) ([]Entry, error) {
+	entries, err := s.Journal(ctx, r.Job, schedule.Zone{}, r.Date, r.Date)
+	return slices.DeleteFunc(entries, func(e Entry) bool { return e.Run != r.Key }), err
 }

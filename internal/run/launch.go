@@ -126,14 +126,8 @@ func (l Launcher) Dispatch(ctx context.Context, job string) error {
 	return errors.Join(l.Dispatcher.Dispatch(ctx, job, l.Runner.Until), l.Finisher.FinishOnTheWayOut(ctx))
 }
 
-// Decision is what an operator does to a run: Reopen, RetryPages or Cancel.
-type Decision func(Spec, Run) error
-
-// Settle applies an operator's decision to a run, and works the run to its end.
-func (l Launcher) Settle(ctx context.Context, job PageWorker, r Run, decide Decision) error {
-	if err := decide(job.Spec(), r); err != nil {
-		return err
-	}
+// Settle works a run to its end, after an operator has reopened or cancelled it.
+func (l Launcher) Settle(ctx context.Context, job PageWorker, r Run) error {
 	err := l.workDecided(ctx, job, r)
 	if errors.Is(err, ErrClaimed) {
 		return nil

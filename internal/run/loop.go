@@ -32,22 +32,12 @@ func newPageLoop(runner Runner, job PageWorker, claim Claim) *pageLoop {
 	return &pageLoop{runner: runner, job: job, claim: claim, underWay: map[int64]context.CancelCauseFunc{}}
 }
 
-// pageEnd is a page that is no longer being worked, with any error that should stop the runner.
-type pageEnd struct {
-	task *Task
-	err  error
-}
-
 // work takes pages, a few at a time, until none can be taken and none is under way.
-func (l *pageLoop) work(ctx context.Context, r Run) error {
-	counts, err := CountsOf(ctx, l.runner.Pool, r)
-	if err != nil {
-		return err
-	}
+func (l *pageLoop) work(ctx context.Context, r Run) (err error) {
 	watching, stopWatching := context.WithCancel(ctx)
 	defer stopWatching()
 	go l.stopCancelled(watching)
-	ends := make(chan pageEnd)
+	ends := make(chan error)
 	busy := 0
 	for {
 		for err == nil && busy < max(l.job.Spec().Workers, 1) && !l.runner.outOfTime() && !l.runner.Place.Wanted() {
@@ -57,17 +47,15 @@ func (l *pageLoop) work(ctx context.Context, r Run) error {
 				break
 			}
 			busy++
-			go func() { ends <- pageEnd{task, l.workPage(ctx, task)} }()
+			go func() { ends <- l.workPage(ctx, task) }()
 		}
 		if busy == 0 {
 			return err
 		}
-		end := <-ends
+		err = cmp.Or(err, <-ends)
 		busy--
-		err = cmp.Or(err, end.err)
-		counts.Add(end.task.counts)
 		if l.runner.Progress != nil {
-			l.runner.Progress(r, counts)
+			l.runner.Progress(r)
 		}
 	}
 }

@@ -96,8 +96,6 @@ type Task struct {
 	Page
 	Run  Run
 	pool *postgres.Pool
-	// counts is set once the page has committed.
-	counts Counts
 }
 
 // Claim says who asks for a page and for how long.
@@ -141,7 +139,7 @@ func Resume(pool *postgres.Pool, r Run, p Page, token uuid.UUID) *Task {
 	return &Task{Page: p, Run: r, pool: pool}
 }
 
-// Through returns the same task, to be committed through another pool. It is for a page that counts nothing.
+// Through returns the same task, to be committed through another pool.
 func (t Task) Through(pool *postgres.Pool) *Task {
 	t.pool = pool
 	return &t
@@ -160,23 +158,18 @@ type Result struct {
 
 // Commit runs the page's effects and completes the page in one transaction.
 func (t *Task) Commit(ctx context.Context, limits postgres.Limits, effects func(pgx.Tx) (Result, error)) error {
-	var result Result
-	err := postgres.Tx(ctx, t.pool, limits, func(tx pgx.Tx) (err error) {
+	return postgres.Tx(ctx, t.pool, limits, func(tx pgx.Tx) error {
 		if t.Kind == Finalize {
 			if err := t.seal(ctx, queries(tx)); err != nil {
 				return err
 			}
 		}
-		result, err = effects(tx)
+		result, err := effects(tx)
 		if err != nil {
 			return err
 		}
 		return t.complete(ctx, tx, result)
 	})
-	if err == nil {
-		t.counts = result.Counts
-	}
-	return err
 }
 
 // complete marks the page done, which fails for a stale lease, and passes its result on to the run.

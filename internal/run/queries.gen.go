@@ -533,11 +533,12 @@ func (q *querySet) pagesInsert(ctx context.Context, arg pagesInsertParams) error
 const pagesOfRun = `-- name: pagesOfRun :many
 SELECT id, kind, state, attempts, holder, started_at, ended_at, note, counts, history
 FROM nightjar.pages WHERE run_id = $1
-ORDER BY state = 'failed' DESC, state = 'leased' DESC, id LIMIT $2::integer
+ORDER BY state = 'failed' DESC, state = 'leased' DESC, id OFFSET $2::integer LIMIT $3::integer
 `
 
 type pagesOfRunParams struct {
 	RunID int64 `json:"run_id"`
+	Skip  int   `json:"skip"`
 	Most  int   `json:"most"`
 }
 
@@ -555,7 +556,7 @@ type pagesOfRunRow struct {
 }
 
 func (q *querySet) pagesOfRun(ctx context.Context, arg pagesOfRunParams) ([]pagesOfRunRow, error) {
-	rows, err := q.db.Query(ctx, pagesOfRun, arg.RunID, arg.Most)
+	rows, err := q.db.Query(ctx, pagesOfRun, arg.RunID, arg.Skip, arg.Most)
 	if err != nil {
 		return nil, err
 	}
@@ -583,6 +584,17 @@ func (q *querySet) pagesOfRun(ctx context.Context, arg pagesOfRunParams) ([]page
 		return nil, err
 	}
 	return items, nil
+}
+
+const pagesOfRunCount = `-- name: pagesOfRunCount :one
+SELECT count(*) FROM nightjar.pages WHERE run_id = $1
+`
+
+func (q *querySet) pagesOfRunCount(ctx context.Context, runID int64) (int64, error) {
+	row := q.db.QueryRow(ctx, pagesOfRunCount, runID)
+	var count int64
+	err := row.Scan(&count)
+	return count, err
 }
 
 const pagesOutstanding = `-- name: pagesOutstanding :many

@@ -25,8 +25,8 @@ type Runner struct {
 	Until time.Time
 	// Place, if set, is the runner's place under jobs_at_once. It takes no page while that is wanted by another.
 	Place *places.Place
-	// Progress, if set, hears a run's counts after each of its pages.
-	Progress func(Run, Counts)
+	// Progress, if set, hears of a run after each of its pages.
+	Progress func(Run)
 }
 
 // ErrClaimed means that a live runner owns the run, which is no failure.

@@ -171,7 +171,7 @@ func TestAChangedRuleHoldsTheRunUntilItIsPlannedAnew(t *testing.T) {
 	if _, err := job.work(t.Context()); !failure.Is(err, failure.Hold) {
 		t.Fatalf("a changed rule gives %v", err)
 	}
-	job.Must(run.Reopen(t.Context(), job.Pool, job.spec, job.run, run.Signature{}))
+	job.Must(run.Reopen(t.Context(), job.Pool, job.spec, job.run, nil, run.Signature{}))
 
 	job.spec.Rule = "first"
 	if _, err := job.work(t.Context()); !failure.Is(err, failure.Setting) {

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -238,8 +239,9 @@ var ErrNoSuchPage = failure.NotFound.Errorf("there is no such page")
 // PageStatus is a page as operators see it. Its JSON form is a contract.
 type PageStatus = pagesOfRunRow
 
-// Pages returns a run's first pages. The failed and the leased ones come first.
-func (s Store) Pages(ctx context.Context, runID int64, most int) ([]PageStatus, error) {
-	pages, err := queries(s.db).pagesOfRun(ctx, pagesOfRunParams{RunID: runID, Most: most})
-	return pages, failure.While("reading the pages", err)
+// Pages returns a part of a run's pages, and counts them all. The failed and the leased ones come first.
+func (s Store) Pages(ctx context.Context, runID int64, part postgres.Part) ([]PageStatus, int64, error) {
+	total, countErr := queries(s.db).pagesOfRunCount(ctx, runID)
+	pages, err := queries(s.db).pagesOfRun(ctx, pagesOfRunParams{RunID: runID, Skip: part.Skip, Most: part.Most})
+	return pages, total, failure.While("reading the pages", cmp.Or(countErr, err))
 }

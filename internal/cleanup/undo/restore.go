@@ -38,7 +38,9 @@ type Plan struct {
 	Expected Result
 	// Members has the ids of the tables and partitions that are written to.
 	Members []uint32
-	pages   []pageID
+	// Progress, if set, hears after each page how many rows have returned so far.
+	Progress func(rows int64)
+	pages    []pageID
 	// workers is how many of one run's pages may be restored at once.
 	workers int
 }
@@ -139,6 +141,9 @@ func (p *Plan) restoreRun(
 				mu.Lock()
 				defer mu.Unlock()
 				total.add(done)
+				if p.Progress != nil {
+					p.Progress(total.Rows())
+				}
 			}
 			return err
 		})

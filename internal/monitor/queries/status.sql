@@ -31,7 +31,23 @@ WHERE state <> 'working' AND expires_at > clock_timestamp() GROUP BY 1;
 -- name: runsOfJob :many
 SELECT id FROM nightjar.runs WHERE (@job::text = '' OR job = @job::text)
     AND (@account::text = '' OR account = @account::text)
-ORDER BY date DESC, id DESC LIMIT @most::integer;
+    AND (@date::text = '' OR date = nullif(@date::text, '')::date)
+ORDER BY date DESC, id DESC OFFSET @skip::integer LIMIT @most::integer;
+
+-- name: runsOfJobCount :one
+SELECT count(*) FROM nightjar.runs WHERE (@job::text = '' OR job = @job::text)
+    AND (@account::text = '' OR account = @account::text)
+    AND (@date::text = '' OR date = nullif(@date::text, '')::date);
+
+-- name: daysOfJob :many
+-- daysOfJob sums up each of a job's last dates. A run is in trouble until it has done all its work.
+SELECT r.date, count(*) FILTER (WHERE r.state <> 'skipped') AS runs,
+    count(*) FILTER (WHERE r.state IN ('open', 'held', 'cancelled')) AS incomplete,
+    coalesce(sum((r.counts ->> (@counter::text))::bigint), 0)::bigint AS total
+FROM nightjar.runs r
+WHERE r.job = @job AND NOT r.replaced
+    AND r.date > (SELECT max(l.date) FROM nightjar.runs l WHERE l.job = @job) - (@days::integer)
+GROUP BY 1 ORDER BY 1;
 
 -- name: runsDescribe :many
 SELECT sqlc.embed(r), coalesce(l.holder, '')::text AS holder,
@@ -73,6 +89,8 @@ SELECT now()::timestamptz AS now,
                   LIMIT 1), 0)::float8 AS oldest_ready,
     coalesce((SELECT date_part('epoch', now() - due_at) FROM nightjar.deliveries
               WHERE state = 'pending' AND due_at <= now() ORDER BY due_at LIMIT 1), 0)::float8 AS oldest_due,
+    coalesce((SELECT date_part('epoch', due_at - now()) FROM nightjar.deliveries
+              WHERE state = 'pending' AND due_at > now() ORDER BY due_at LIMIT 1), 0)::float8 AS next_due,
     (SELECT count(*) FROM nightjar.workers WHERE expires_at > clock_timestamp())::bigint AS workers,
     coalesce((SELECT p.blocked_by FROM nightjar.provider p
               WHERE p.blocked_at > coalesce((SELECT max(t.at) FROM nightjar.tallies t
@@ -98,10 +116,14 @@ FROM nightjar.deliveries d
 WHERE d.state = 'pending' AND d.due_at <= now() AND d.mailing_id IN (SELECT m.id FROM nightjar.mailings m
     WHERE m.run_ids @> ARRAY[@run_id::bigint]);
 
+-- name: reportFirstDue :many
+SELECT d.due_at, d.ready_at FROM nightjar.deliveries d
+WHERE d.state = 'pending'
+    AND d.mailing_id = ANY(ARRAY(SELECT m.id FROM nightjar.mailings m WHERE m.run_ids @> ARRAY[@run_id::bigint]))
+ORDER BY d.due_at LIMIT 1;
+
 -- name: jobsDescribe :many
-SELECT j.name, j.paused, j.error, j.failed_at,
-    (SELECT count(*) FROM nightjar.open_differences o WHERE o.job = j.name)::bigint AS differences
-FROM nightjar.jobs j;
+SELECT name, paused, error, failed_at FROM nightjar.jobs;
 
 -- name: failuresByClass :many
 SELECT m.job, d.state, d.class, count(*) AS reports

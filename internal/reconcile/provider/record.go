@@ -17,6 +17,11 @@ type Kind string
 const ComparedKinds = "charge, refund, dispute, charge_failure, refund_failure, dispute_reversal " +
 	"and partial_capture_reversal"
 
+// Compared is the same kinds as a list.
+var Compared = []Kind{
+	Charge, Refund, "dispute", "charge_failure", "refund_failure", "dispute_reversal", "partial_capture_reversal",
+}
+
 // ParseKind reads a kind in any case, with blanks or underscores.
 func ParseKind(text string) Kind {
 	return Kind(strings.ReplaceAll(strings.ToLower(strings.TrimSpace(text)), " ", "_"))

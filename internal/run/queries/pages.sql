@@ -93,7 +93,10 @@ SELECT * FROM nightjar.pages WHERE id = @id;
 -- name: pagesOfRun :many
 SELECT id, kind, state, attempts, holder, started_at, ended_at, note, counts, history
 FROM nightjar.pages WHERE run_id = @run_id
-ORDER BY state = 'failed' DESC, state = 'leased' DESC, id LIMIT @most::integer;
+ORDER BY state = 'failed' DESC, state = 'leased' DESC, id OFFSET @skip::integer LIMIT @most::integer;
+
+-- name: pagesOfRunCount :one
+SELECT count(*) FROM nightjar.pages WHERE run_id = @run_id;
 
 -- name: pageCounts :many
 SELECT c.key::text AS counter, sum(c.value::bigint)::bigint AS total

@@ -1,0 +1,145 @@
+package dashboard
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/nightjar-run/nightjar/internal/cleanup/undo"
+	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/operator"
+	"github.com/nightjar-run/nightjar/internal/report"
+	"github.com/nightjar-run/nightjar/internal/run"
+)
+
+func (s *Dashboard) proposeApproval(ctx context.Context, v *visit, desk operator.Desk) (p proposal, err error) {
+	r, err := run.In(desk.Pool).Find(ctx, v.text("run"))
+	if err != nil {
+		return p, err
+	}
+	if r.State != run.Held {
+		return p, failure.Usage.Errorf("%s is not held; it is %s", r.Key, r.State)
+	}
+	p = proposal{What: "Approve " + r.Key, Button: "Approve and run", Back: runLink(r.Key)}
+	if v.Method == http.MethodPost { // The form has what was on the screen.
+		seen := run.Seen{Plan: run.PlanID(v.PostFormValue("plan"))}
+		seen.Rows, _ = strconv.ParseInt(v.PostFormValue("rows"), 10, 64) // Without a number, no row is approved.
+		p.decide = func(ctx context.Context, by run.Signature, _ progress) (operator.Work, error) {
+			return desk.Approve(ctx, r.Key, &seen, by)
+		}
+		return p, nil
+	}
+	p.Plan, err = s.readHeldPlan(ctx, v, desk, r)
+	if err != nil {
+		return p, err
+	}
+	p.Consequences = approvalConsequences(p.Plan)
+	state, err := run.In(desk.Pool).Job(ctx, r.Job)
+	if state.Paused {
+		p.Consequences = append(p.Consequences, r.Job+" is paused, so the run goes on only when the job is resumed.")
+	}
+	return p, err
+}
+
+func approvalConsequences(plan *heldPlan) []string {
+	preview := plan.Preview
+	if preview == nil {
+		return []string{"The run goes on under the rule below, and its failed pages are tried again."}
+	}
+	says := []string{
+		fmt.Sprintf("%s in %s will be %s now.", report.Count(preview.Candidates, "row"), preview.Table, preview.Verb),
+	}
+	if preview.Expiring > 0 {
+		says = append(says, report.Count(preview.Expiring, "row")+" will be announced to their owners.")
+	}
+	says = append(says, fmt.Sprintf(
+		"The run counts again first. If it finds more than %d and is still over max_percent, it is held again.",
+		preview.Judged))
+	if keptFor := plan.Rule["undo"]; keptFor != "" {
+		return append(says, "The rows can be restored for "+keptFor+".")
+	}
+	return append(says, "This job keeps no copies, so this cannot be undone.")
+}
+
+func (s *Dashboard) proposeCancel(ctx context.Context, v *visit, desk operator.Desk) (proposal, error) {
+	r, err := s.Monitor.Run(ctx, v.text("run"))
+	if err == nil && !r.Stored().Unfinalized() {
+		err = failure.Usage.Errorf("%s has already ended", r.Key)
+	}
+	return proposal{
+		What: "Cancel " + r.Key, Button: "Cancel the run", Back: runLink(r.Key),
+		Consequences: []string{
+			"The run ends where it is. What it has done so far stays done and is reported: " + r.Result() + ".",
+			"The job's later runs go ahead as scheduled. To stop those too, pause the job.",
+		},
+		decide: func(ctx context.Context, by run.Signature, _ progress) (operator.Work, error) {
+			return desk.Cancel(ctx, r.Key, by)
+		},
+	}, err
+}
+
+func (s *Dashboard) proposeRestore(ctx context.Context, v *visit, desk operator.Desk) (p proposal, err error) {
+	r, err := run.In(desk.Pool).Find(ctx, v.text("run"))
+	if err != nil {
+		return p, err
+	}
+	request := undo.Request{Runs: []run.Run{r}}
+	p = proposal{What: "Restore " + r.Key, Button: "Restore", Back: runLink(r.Key)}
+	if v.Form.Has("account") { // An empty one must not widen into all.
+		request.Account = new(v.text("account"))
+		p.What = fmt.Sprintf("Restore account %s from %s", *request.Account, r.Key)
+	}
+	restore, err := desk.PlanRestore(ctx, request)
+	if err != nil {
+		return p, err
+	}
+	expected := restore.Expected.Rows()
+	if expected == 0 {
+		return p, failure.Usage.Errorf("nothing of %s is left to restore", r.Key)
+	}
+	p.Restores = &restore.Expected
+	p.Consequences = []string{
+		report.Count(expected, "row") + " will be put back. No row is overwritten: any that cannot return is listed.",
+		"First this pauses " + strings.Join(restore.Pauses, " and ") + ", whose next run could take the rows again. " +
+			"Mend the rule or the data before you resume.",
+	}
+	p.decide = func(ctx context.Context, by run.Signature, show progress) (operator.Work, error) {
+		return func(ctx context.Context) error {
+			tell := func(rows int64) {
+				show(func(a *activity) {
+					a.Outcome = fmt.Sprintf("%d of %s put back", rows, report.Count(expected, "row"))
+				})
+			}
+			result, err := restore.Do(ctx, by, tell)
+			show(func(a *activity) { a.Restored = &result })
+			return err
+		}, restore.Pause(ctx, by)
+	}
+	return p, nil
+}
+
+func proposePause(_ context.Context, v *visit, desk operator.Desk) (proposal, error) {
+	return proposePaused(v.text("job"), desk, true, "Pause",
+		"A run that is under way stops after its current page, and no further run starts until the job is resumed.",
+		"Reports that are queued still go out.")
+}
+
+func proposeResume(_ context.Context, v *visit, desk operator.Desk) (proposal, error) {
+	return proposePaused(v.text("job"), desk, false, "Resume",
+		"The job goes on at the clock's next tick. If a run is due, it starts then.",
+		"A run takes whatever the rule matches, even rows that were restored. A held run stays held.")
+}
+
+func proposePaused(job string, desk operator.Desk, paused bool, verb string, says ...string) (proposal, error) {
+	if desk.Config.Job(job) == nil {
+		return proposal{}, desk.Config.NoSuchJob(job)
+	}
+	return proposal{
+		What: verb + " " + job, Button: verb + " the job", Back: jobLink(job), Consequences: says,
+		decide: func(ctx context.Context, by run.Signature, _ progress) (operator.Work, error) {
+			return nil, desk.SetPaused(ctx, job, paused, by)
+		},
+	}, nil
+}
