@@ -18,7 +18,7 @@ var (
 	rounds = flag.Int("rounds", 5, "rounds of each comparison")
 	only   = flag.String(
 		"only", "", "run the groups that match: send, distant, fleet, night, csv, stripe, pages, tenfold, idle, wide, "+
-			"frequent, lookback, removal, neighbour",
+			"frequent, lookback, removal, neighbour, export, upgrade, warnings",
 	)
 	cases  = flag.String("cases", "", "run the cases of the group removal that match")
 	who    = flag.String("who", "", "run the contenders that match")
@@ -42,7 +42,8 @@ func main() {
 		{"send", r.send}, {"distant", r.distant}, {"fleet", r.fleet}, {"night", r.night}, {"csv", r.csv},
 		{"lookback", r.lookback}, {"stripe", r.stripe}, {"removal", r.removal}, {"neighbour", r.neighbour},
 		{"idle", r.idle}, {"wide", r.wide}, {"frequent", r.frequent},
-		{"pages", r.pages}, {"tenfold", r.tenfold},
+		{"export", r.export}, {"upgrade", r.upgrade}, {"warnings", r.warnings},
+		{"tenfold", r.tenfold}, {"pages", r.pages},
 	} {
 		if regexp.MustCompile(*only).MatchString(g.name) {
 			g.run()

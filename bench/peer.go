@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -18,6 +19,8 @@ import (
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/rivermigrate"
+
+	"github.com/nightjar-run/nightjar/internal/app"
 )
 
 // The peers.
@@ -30,6 +33,8 @@ const (
 
 // runPeer is a process of its own, as Nightjar's programs are.
 func runPeer(role string) {
+	// A peer collects garbage as seldom as Nightjar does. It is spared the memory limit, which its heap would exceed.
+	debug.SetGCPercent(app.GCPercent)
 	db := must(pgxpool.New(ctx, os.Getenv("NIGHTJAR_DATABASE_URL")+"?pool_max_conns=16"))
 	switch role {
 	case "migrate":
@@ -72,6 +77,8 @@ func insertJobs(db *pgxpool.Pool, tx pgx.Tx, query string) []reportArgs {
 		jobs[i].Args = r
 	}
 	must(must(river.NewClient(riverpgxv5.New(db), &river.Config{})).InsertManyFastTx(ctx, tx, jobs))
+	// Without statistics, River's fetch is planned for an empty table.
+	must(tx.Exec(ctx, "ANALYZE river_job"))
 	return reports
 }
 

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -99,53 +100,69 @@ func call(method, url, body string) []byte {
 	return reply
 }
 
+// page is a claim of the page API.
+type page struct {
+	ID      string `json:"page_id"`
+	Token   string `json:"lease_token"`
+	Cursor  string `json:"cursor"`
+	Attempt int    `json:"attempt"`
+}
+
+const pagedAccounts, pagesEach, perPage = 600, 200, 10
+
+// result fails a page's first two tries, and gives its records on the third.
+func (p page) result() string {
+	if p.Attempt <= 2 {
+		return fmt.Sprintf(`{"lease_token": %q, "status": "failed", "error": "the provider answered 503"}`, p.Token)
+	}
+	at, _ := strconv.Atoi(p.Cursor) // The first page has no cursor.
+	next := ""
+	if at+1 < pagesEach {
+		next = fmt.Sprint(at + 1)
+	}
+	var records []string
+	for n := at * perPage; n < (at+1)*perPage; n++ {
+		record := fmt.Sprintf(`{"id":"txn_%d","reference":"ch_%024[1]d","amount":%d,"currency":"usd"}`, n, 100+n%9000)
+		records = append(records, record)
+	}
+	return fmt.Sprintf(`{"lease_token": %q, "status": "succeeded", "next_cursor": %q, "records": [%s]}`,
+		p.Token, next, strings.Join(records, ","))
+}
+
+// workPages is an external worker. It goes on until every run has finished.
+func (t *trial) workPages(url, name string) {
+	claim := fmt.Sprintf(`{"worker_id": %q, "lease_seconds": 60}`, name)
+	for {
+		var p page
+		if json.Unmarshal(call("POST", url+"/reconciliation-pages/claim", claim), &p) == nil {
+			call("PUT", url+"/reconciliation-pages/"+p.ID+"/result", p.result())
+		} else if t.number("SELECT count(finished_at) FROM nightjar.runs") == pagedAccounts {
+			return
+		} else {
+			time.Sleep(50 * time.Millisecond)
+		}
+	}
+}
+
 // pages has eight external workers send every page through the API.
 func (r *rig) pages() {
-	const accounts, pages, perPage = 600, 200, 100
-	const work = "600 accounts of 200 pages of 100 records, by the page API"
-	t := r.trial(r.payments(accounts, pages*perPage), 0)
+	const work = "600 accounts of 200 pages, each failing twice first, by the page API"
+	t := r.trial(r.payments(pagedAccounts, pagesEach*perPage), 0)
 	defer t.close()
-	t.configurePayments(accounts, "{ type = 'external' }")
+	t.configurePayments(pagedAccounts, "{ type = 'external' }")
 	server, url := t.serve()
 	memory := server.watchMemory()
 	started := time.Now()
 	t.run(0, "reconcile", "payments")
 	var workers sync.WaitGroup
 	for w := range 8 {
-		workers.Go(func() {
-			for {
-				var page struct {
-					ID     string `json:"page_id"`
-					Token  string `json:"lease_token"`
-					Cursor string
-				}
-				if json.Unmarshal(
-					call(
-						"POST", url+"/reconciliation-pages/claim",
-						fmt.Sprintf(`{"worker_id": "w%d", "lease_seconds": 60}`, w),
-					),
-					&page,
-				) != nil {
-					return
-				}
-				at, _ := strconv.Atoi(page.Cursor)
-				body := fmt.Appendf(
-					nil, `{"lease_token": %q, "status": "succeeded", "next_cursor": %q, "records": [`, page.Token,
-					map[bool]string{true: fmt.Sprint(at + 1)}[at+1 < pages],
-				)
-				for n := at * perPage; n < (at+1)*perPage; n++ {
-					body = fmt.Appendf(
-						body, `{"id":"txn_%d","reference":"ch_%024[1]d","amount":%d,"currency":"usd"},`, n, 100+n%9000,
-					)
-				}
-				call("PUT", url+"/reconciliation-pages/"+page.ID+"/result", string(body[:len(body)-1])+"]}")
-			}
-		})
+		workers.Go(func() { t.workPages(url, fmt.Sprint("w", w)) })
 	}
 	workers.Wait()
-	awaitCount(func() int { return int(t.number("SELECT count(finished_at) FROM nightjar.runs")) }, accounts)
 	r.note(work, "time", "s", time.Since(started).Seconds())
-	t.expect(matchedInAll, accounts*pages*perPage)
+	t.expect(matchedInAll, pagedAccounts*pagesEach*perPage)
+	t.expect(`SELECT count(*) FROM nightjar.pages
+		WHERE state = 'done' AND holder LIKE 'w_' AND jsonb_array_length(history) = 2`, pagedAccounts*pagesEach)
 	r.note(work, "memory of serve", "MB", memory())
 	server.stop()
 	logged := 0

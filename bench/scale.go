@@ -33,23 +33,6 @@ func (r *rig) tenfold() {
 	}
 }
 
-func (t *trial) readings() {
-	const work = "Reading, with 1M deliveries stored"
-	_, url := t.serve()
-	for range *rounds {
-		for _, command := range []string{"status", "alerts"} {
-			t.note(work, "nightjar "+command, "ms", 1000*t.run(0, "nightjar", command))
-		}
-		for _, path := range []string{
-			"/metrics", "/", "/jobs/items", "/runs/items:" + string(today), "/differences", "/search?account=7",
-		} {
-			started := time.Now()
-			call("GET", url+path, "")
-			t.note(work, strings.Replace(path, string(today), "DATE", 1), "ms", 1000*time.Since(started).Seconds())
-		}
-	}
-}
-
 // cpuSeconds needs Linux, which counts in hundredths.
 func (c *child) cpuSeconds() float64 {
 	fields := strings.Fields(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", c.Process.Pid)))))

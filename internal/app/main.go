@@ -77,12 +77,15 @@ func Main(name, description string, command Command) {
 	os.Exit(int(code))
 }
 
+// GCPercent is the GOGC that CollectLessOften sets.
+const GCPercent = 800
+
 // CollectLessOften is for a program whose live heap is a few megabytes while it allocates hundreds each second. The
 // collector then runs when the heap nears 56 MiB, and not every few milliseconds. That sends 18% more mails a second
 // and reconciles a CSV 16% faster. A cleanup gains under a tenth.
 func CollectLessOften() {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetGCPercent(800)
+		debug.SetGCPercent(GCPercent)
 		debug.SetMemoryLimit(56 << 20)
 	}
 }

@@ -114,7 +114,7 @@ func (s *Dashboard) readEvidence(v *visit, wait time.Duration) (d evidenceData, 
 }
 
 func (s *Dashboard) evidencePage(_ context.Context, v *visit) (evidenceData, error) {
-	d, err := s.readEvidence(v, slowWait)
+	d, err := s.readEvidence(v, v.wait())
 	v.Title = fmt.Sprintf("Evidence for %s, %s to %s", d.Job, d.From, d.To)
 	v.Refresh = never
 	if d.Report == nil {

@@ -56,7 +56,10 @@
 
   async function update() {
     try {
-      const reply = await fetch(location.origin + location.pathname + location.search, { signal: AbortSignal.timeout(8000) });
+      const reply = await fetch(location.origin + location.pathname + location.search, {
+        headers: { "Nightjar-Update": "1" },
+        signal: AbortSignal.timeout(8000),
+      });
       const fresh = new DOMParser().parseFromString(await reply.text(), "text/html").getElementById("page");
       if (!fresh || (reply.status >= 500 && !document.getElementById("problem"))) throw new Error(reply.statusText);
       sync(document.getElementById("page"), fresh);

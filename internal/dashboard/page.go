@@ -21,7 +21,7 @@ const patience = 4 * time.Second
 // These are the seconds after which a page updates itself.
 const (
 	never   = 0
-	soon    = 2
+	soon    = 1
 	usually = 10
 )
 

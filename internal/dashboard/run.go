@@ -43,7 +43,7 @@ func (s *Dashboard) readHeldPlan(ctx context.Context, v *visit, desk operator.De
 		return plan, nil
 	}
 	var ready bool
-	plan.Preview, ready, err = s.previews.get(ctx, s.work, string(plan.ID), slowWait,
+	plan.Preview, ready, err = s.previews.get(ctx, s.work, string(plan.ID), v.wait(),
 		func(ctx context.Context) (*cleanup.Preview, error) {
 			return dry.DryRun(ctx, desk.Pool, cleanup.TrialOf(r))
 		})

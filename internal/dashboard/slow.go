@@ -10,8 +10,10 @@ import (
 )
 
 const (
-	// slowWait is how long a page waits for a first result before it says that one is being made.
-	slowWait = time.Second
+	// slowWait is how long a page waits for a result before it says that one is being made.
+	slowWait = 150 * time.Millisecond
+	// updateWait is the same for a page that updates itself, where nobody waits and the result is on the screen.
+	updateWait = 2 * time.Second
 	// slowShare makes a result last so many times as long as it took, so that an open page puts little load on the
 	// application's tables.
 	slowShare = 20
@@ -20,6 +22,14 @@ const (
 	// slowLimit is how long one may take, and how long it may last.
 	slowLimit = 15 * time.Minute
 )
+
+// wait returns how long the visit may wait for a slow result.
+func (v *visit) wait() time.Duration {
+	if v.Header.Get("Nightjar-Update") != "" {
+		return updateWait
+	}
+	return slowWait
+}
 
 // slow makes results that read the application's own tables, and so may take longer than a page can wait.
 type slow[Value any] struct {
