@@ -142,7 +142,7 @@ func TestInitAndDryRunNeedNoSchemaAndNoWrite(t *testing.T) {
 	w.asRole("GRANT SELECT ON items, accounts, notes TO ROLE; ALTER USER ROLE SET default_transaction_read_only = on")
 	draft := w.run(0, "nightjar", "init", "--table", "items").stdout.String()
 	w.contains(draft, `where = "expires_at < @cutoff"`, `account = "account_id"`, `label = "name"`, "(id bigint)",
-		`recipients = "SELECT id AS account, email AS email FROM accounts"`, `# cascades = ["notes"]`)
+		`recipients = "SELECT id AS account, email FROM accounts"`, `# cascades = ["notes"]`)
 	w.config(draft)
 	w.contains(
 		w.run(2, "cleanup", "items", "--dry-run").output(), "292 rows in notes would be deleted too",

@@ -9,6 +9,13 @@ import (
 	"testing"
 )
 
+// queuedReports has for each dump the digest of the bytes, with the Message-ID, that the release which queued its report
+// would have sent.
+var queuedReports = map[string]string{
+	"schema-1.sql": "bd4731cd6928c7ef739edb1ff457f885eb168e5ba7a21caf1f9d3a45952c1418",
+	"schema-8.sql": "a81ae56ee841d7af622fd5db82984f1e66f6fd4f3acb694f29bbbbf6f4ebc6ff",
+}
+
 // Each dump in testdata holds a night that a released schema left half done. None may ever be edited: every later
 // migration must carry it forward.
 func TestAStoredNightIsFinishedByTodaysCode(t *testing.T) {
@@ -34,9 +41,8 @@ func TestAStoredNightIsFinishedByTodaysCode(t *testing.T) {
 				w.checkReport(account, w.only(owner(account)))
 			}
 			w.contains(w.only("queued@customer.example").text, "1 item removed", "stored-label")
-			// These are the bytes, with the Message-ID, that the release which queued the report would have sent.
 			sent := fmt.Sprintf("%x", sha256.Sum256(w.only("queued@customer.example").raw))
-			equal(w, "the queued report", sent, "bd4731cd6928c7ef739edb1ff457f885eb168e5ba7a21caf1f9d3a45952c1418")
+			equal(w, "the queued report", sent, queuedReports[filepath.Base(path)])
 			var subjects []string
 			for _, l := range w.inbox()["ops@example.com"] {
 				subjects = append(subjects, l.subject)

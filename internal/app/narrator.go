@@ -74,7 +74,9 @@ func (narrator) Sync() error { return nil }
 func (n narrator) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	values := textsOf(slices.Concat(n.fields, fields))
 	sentence := os.Expand(sentenceFor(entry.Message, values), func(name string) string { return values[name] })
-	if sentence == "" {
+	repeats := values["repeats"]
+	isWarning := entry.Level > zapcore.InfoLevel
+	if sentence == "" || repeats != "" && !isWarning {
 		return nil
 	}
 	if cause := values["error"]; cause != "" {
@@ -83,11 +85,11 @@ func (n narrator) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	if !strings.HasSuffix(sentence, ".") {
 		sentence += "."
 	}
-	if entry.Level > zapcore.InfoLevel {
+	if isWarning {
 		sentence = "Warning: " + sentence
-		if repeats := values["repeats"]; repeats != "" && repeats != "1" {
-			sentence += " That has happened " + repeats + " more times."
-		}
+	}
+	if repeats != "" && repeats != "1" {
+		sentence += " That has happened " + repeats + " more times."
 	}
 	// The line is wiped first, because it may show progress.
 	_, err := fmt.Fprintf(n.out, "\r\x1b[K%s %s\n", entry.Time.Format(time.TimeOnly), mail.OneLine(sentence, 2000))

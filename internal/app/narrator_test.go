@@ -20,6 +20,7 @@ func TestEventsReadAsSentences(t *testing.T) {
 	run.Info("started", zap.Bool("resumed", false))
 	run.Info("started", zap.Bool("resumed", true))
 	run.Info("already_ended")
+	run.Info("report_sent", zap.Int("repeats", 3))
 	run.Warn("page_failed", zap.Int64("page", 7), zap.Error(errors.New("it\x1b$run")), zap.Int("repeats", 12))
 	log.Warn("prune_failed", zap.Error(errors.New("timeout")))
 

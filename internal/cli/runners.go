@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"go.uber.org/zap"
 
@@ -111,7 +112,7 @@ func printResults(ctx context.Context, a *app.App, f Format, keys ...string) {
 		return
 	}
 	_ = show(f, runs, func(s *screen) {
-		for _, r := range runs {
+		for _, r := range slices.Backward(runs) { // They were worked oldest first.
 			s.row(r.Key, r.State, r.Result(), "reports: "+r.Reports.String())
 			if r.Cause != "" {
 				s.row("Kept because " + r.Cause)

@@ -27,8 +27,8 @@ type dayLine struct {
 	Date    schedule.Date `json:"date"`
 	Account string        `json:"account"`
 	State   dayState      `json:"state"`
-	// These count the records that were read for the day. Those of batches are under their files.
-	ProviderRecords int64      `json:"provider_records"`
+	// These count the records that were read for the day. Batches are counted by file, so the first is nil for them.
+	ProviderRecords *int64     `json:"provider_records"`
 	InternalRecords int64      `json:"internal_records"`
 	ReadAt          *time.Time `json:"read_at"`
 }
@@ -149,11 +149,15 @@ func (d accountDays) checkDay(date schedule.Date) dayLine {
 	start, end := d.Zone.Day(date)
 	near := d.stored.where(touching(start, end))
 	own := near.where(func(s source) bool { return !s.Batch && s.Date == date })
+	var providerRecords int64
+	if !d.coverage.hasBatches() {
+		line.ProviderRecords = &providerRecords
+	}
 	for _, s := range own {
 		if s.isLedger() {
 			line.InternalRecords += s.Records
 		} else {
-			line.ProviderRecords += s.Records
+			providerRecords += s.Records
 		}
 		if line.ReadAt == nil || s.ReadAt.After(*line.ReadAt) {
 			line.ReadAt = &s.ReadAt

@@ -4,7 +4,8 @@ WITH columns AS (
     FROM pg_attribute JOIN pg_type y ON y.oid = atttypid WHERE attnum > 0 AND NOT attisdropped
         AND y.typname NOT IN ('time', 'timetz')
 ), own AS (SELECT * FROM columns WHERE attrelid = $1), owner AS (
-    SELECT c.name, format('SELECT %s AS account, %s AS email FROM %s', id.name, email.name,
+    SELECT c.name, format('SELECT %s AS account, %s FROM %s', id.name,
+        CASE email.name WHEN 'email' THEN 'email' ELSE email.name || ' AS email' END,
         f.confrelid::regclass) AS recipients
     FROM pg_constraint f, own c, columns id, columns email
     WHERE f.conrelid = $1 AND f.contype = 'f' AND f.conkey = ARRAY[c.attnum]
