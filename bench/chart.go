@@ -25,7 +25,10 @@ func drawChart(results []*result) string {
 			}
 			y += 24
 			width := 420 * r.median() / most
-			colour := map[bool]string{true: "#4a53d8", false: "#b4bacb"}[r.contender == nightjar]
+			colour := "#b4bacb"
+			if r.contender == nightjar {
+				colour = "#4a53d8"
+			}
 			fmt.Fprintf(&body,
 				`<text x="16" y="%d">%s</text><rect x="240" y="%d" width="%.0f" height="16" rx="3" fill="%s"/><text `+
 					`x="%.0f" y="%[1]d">%[7]s</text>`+"\n",

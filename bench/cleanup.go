@@ -98,7 +98,10 @@ var senders = []string{nightjar, riverNetSMTP, riverGoMail, riverOurs, watermill
 
 func (r *rig) send() {
 	interleave(senders, func(contender string) {
-		reports := map[bool]int{true: few, false: usual}[contender == watermillNetSMTP]
+		reports := usual
+		if contender == watermillNetSMTP {
+			reports = few
+		}
 		r.note(loopbackWork, contender, "mails/s", r.sendRate(contender, reports, 1, 32, 0))
 	})
 }

@@ -31,8 +31,8 @@ func (t *trial) readings() {
 	difference := t.number("SELECT max(id) FROM nightjar.open_differences")
 	_, url := t.serve()
 	for range *rounds {
-		for _, command := range []string{"status", "alerts", "differences"} {
-			t.note(work, "nightjar "+command, "ms", 1000*t.run(0, "nightjar", command))
+		for command, code := range map[string]int{"status": 0, "alerts": 3, "differences": 0} {
+			t.note(work, "nightjar "+command, "ms", 1000*t.run(code, "nightjar", command))
 		}
 		for _, path := range []string{
 			"/metrics", "/", "/jobs/items", "/jobs/payments", "/jobs/payments/evidence", "/runs/items:" + string(today),

@@ -81,7 +81,12 @@ func (t *trial) serve() (*child, string) {
 	port := devstack.FreePort()
 	t.env["NIGHTJAR_API_TOKEN"] = "token"
 	server := t.start("nightjar", "serve", "--listen", devstack.Address(port))
-	awaitCount(func() int { return map[bool]int{true: 1}[devstack.Listening(port)(ctx) == nil] }, 1)
+	awaitCount(func() int {
+		if devstack.Listening(port)(ctx) != nil {
+			return 0
+		}
+		return 1
+	}, 1)
 	return server, "http://" + devstack.Address(port)
 }
 

@@ -95,8 +95,11 @@ func (r *rig) wideSends(endpoint string, calls *atomic.Int64) {
 		{"10% deferred once", func(t *trial) {
 			var recipients atomic.Int64
 			t.smtp.Script(func(s fake.Step) string {
-				return map[bool]string{true: "451 4.7.1 later"}[s.Stage == fake.Rcpt && recipients.Add(1)%10 == 0 &&
-					recipients.Load() < some]
+				if s.Stage == fake.Rcpt && recipients.Add(1)%10 == 0 &&
+					recipients.Load() < some {
+					return "451 4.7.1 later"
+				}
+				return ""
 			})
 		}},
 		{"under an old snapshot", func(t *trial) {

@@ -106,8 +106,11 @@ func TestANightWithAFewRetriesRaisesNothing(t *testing.T) {
 			"max_percent = 100",
 	)
 	w.smtp.Script(func(s fake.Step) string {
-		return map[bool]string{true: "451 4.7.1 greylisted"}[s.Stage == fake.Rcpt &&
-			strings.HasPrefix(s.To, "owner") && strings.Contains("10 50 90", s.To[5:7])]
+		if s.Stage == fake.Rcpt &&
+			strings.HasPrefix(s.To, "owner") && strings.Contains("10 50 90", s.To[5:7]) {
+			return "451 4.7.1 greylisted"
+		}
+		return ""
 	})
 	w.worker()
 	w.run(0, "cleanup", "items")
@@ -120,7 +123,10 @@ func TestANightWithAFewRetriesRaisesNothing(t *testing.T) {
 func TestPruningKeepsWhatIsUnsettledAndCausesNoSecondSend(t *testing.T) {
 	w := newWorld(t).items(20, "", "")
 	w.smtp.Script(func(s fake.Step) string {
-		return map[bool]string{true: "550 5.1.1 unknown"}[s.Stage == fake.Rcpt && s.To == owner(3)]
+		if s.Stage == fake.Rcpt && s.To == owner(3) {
+			return "550 5.1.1 unknown"
+		}
+		return ""
 	})
 	w.run(0, "cleanup", "items")
 	stored := "SELECT (SELECT count(*) FROM nightjar.reports), (SELECT count(*) FROM nightjar.deliveries), " +

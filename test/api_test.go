@@ -245,7 +245,10 @@ func TestPagesThatOverlapCountEachRecordOnceAndLaterNightsLookBack(t *testing.T)
 	night := func(offset int, pages ...[]object) {
 		c.putRun(201, fmt.Sprint("night", offset), "acct_1", start.AddDate(0, 0, offset), 24)
 		for i, records := range pages {
-			cursor := map[bool]string{true: fmt.Sprint(i)}[i+1 < len(pages)]
+			cursor := ""
+			if i+1 < len(pages) {
+				cursor = fmt.Sprint(i)
+			}
 			c.result(200, c.claim(60), object{"records": records, "next_cursor": cursor})
 		}
 		w.awaitFinished()

@@ -32,7 +32,10 @@ func troubledNight(t *testing.T) *world {
 		strings.Replace(string(payments), operators, operators+"\nrate = '60/s'", 1) + itemsJob + "max_percent = 100",
 	)
 	w.smtp.Script(func(s fake.Step) string {
-		return map[bool]string{true: "550 5.1.1 <" + s.To + ">"}[s.Stage == fake.Rcpt && s.To == owner(3)]
+		if s.Stage == fake.Rcpt && s.To == owner(3) {
+			return "550 5.1.1 <" + s.To + ">"
+		}
+		return ""
 	})
 	w.write(
 		"in/acct_1/"+day(-1)+".csv",

@@ -41,7 +41,10 @@ func TestEverySMTPFaultAtEveryStage(t *testing.T) {
 			w.smtp.Script(func(s fake.Step) (reply string) {
 				mu.Lock()
 				defer mu.Unlock()
-				every := map[bool]int{true: 2, false: 23}[s.Stage == fake.Greeting || s.Stage == fake.Login]
+				every := 23
+				if s.Stage == fake.Greeting || s.Stage == fake.Login {
+					every = 2
+				}
 				steps[s.Stage]++
 				if steps[s.Stage]%every == 0 && len(faults[s.Stage]) > 0 {
 					reply = faults[s.Stage][0]
@@ -172,7 +175,10 @@ func TestTheUncertainOutcomesTwoPolicies(t *testing.T) {
 		t.Run(policy, func(t *testing.T) {
 			w := newWorld(t).items(10, fmt.Sprintf("on_uncertain = %q", policy), "")
 			w.smtp.Script(func(s fake.Step) string {
-				return map[bool]string{true: fake.Drop}[s.Stage == fake.Dot && s.To == owner(4)]
+				if s.Stage == fake.Dot && s.To == owner(4) {
+					return fake.Drop
+				}
+				return ""
 			})
 			w.run(0, "cleanup", "items")
 			equal(w, "extra copies", w.judge(10), copies-1)

@@ -169,7 +169,10 @@ func TestOneFailingAccountHoldsUpNoOtherAndItsPageIsReplayed(t *testing.T) {
 	date := day(-2)
 	var mended atomic.Bool
 	stripe := &fake.Stripe{Fault: func(r *http.Request) int {
-		return map[bool]int{true: http.StatusForbidden}[r.Header.Get("Stripe-Account") == "acct_2" && !mended.Load()]
+		if r.Header.Get("Stripe-Account") == "acct_2" && !mended.Load() {
+			return http.StatusForbidden
+		}
+		return 0
 	}}
 	w.payments(
 		w.stripe(stripe, ", reference = 'metadata.order'") +

@@ -3,6 +3,7 @@ package test
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -130,6 +131,25 @@ func TestDoctorsFixesMakeALockedDownJobRun(t *testing.T) {
 	equal(w, "subject", w.only("ops@example.com").subject, "Nightjar test")
 	w.run(0, "cleanup", "items")
 	w.judgeExact(3)
+}
+
+func TestDoctorGivesTheGrantsThatRecipientsNeeds(t *testing.T) {
+	t.Parallel()
+	w := worldOn(t, sharedDB).items(3, "", "")
+	w.sql("CREATE SCHEMA people; ALTER TABLE accounts SET SCHEMA people")
+	w.config(mailTable + strings.Replace(itemsJob, "FROM accounts", "FROM people.accounts", 1))
+	w.asRole("GRANT SELECT, UPDATE, DELETE ON items TO ROLE")
+	for _, grant := range []string{
+		"GRANT USAGE ON SCHEMA people TO .*", "GRANT SELECT ON TABLE people.accounts TO .*",
+	} {
+		findings := w.run(3, "nightjar", "doctor").stdout.String()
+		fix := regexp.MustCompile(grant).FindString(findings)
+		if fix == "" {
+			t.Fatalf("%s is missing from:\n%s", grant, findings)
+		}
+		w.sql(fix)
+	}
+	w.contains(w.run(3, "nightjar", "doctor").stdout.String(), "its SQL works")
 }
 
 func TestInitAndDryRunNeedNoSchemaAndNoWrite(t *testing.T) {

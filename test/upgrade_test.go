@@ -9,8 +9,8 @@ import (
 	"testing"
 )
 
-// queuedReports has for each dump the digest of the bytes, with the Message-ID, that the release which queued its report
-// would have sent.
+// queuedReports has for each dump the digest of the bytes, with the Message-ID, that the release which queued its
+// report would have sent.
 var queuedReports = map[string]string{
 	"schema-1.sql": "bd4731cd6928c7ef739edb1ff457f885eb168e5ba7a21caf1f9d3a45952c1418",
 	"schema-8.sql": "a81ae56ee841d7af622fd5db82984f1e66f6fd4f3acb694f29bbbbf6f4ebc6ff",

@@ -271,7 +271,11 @@ func (w *world) alerts() (names, text string) {
 	for _, alert := range decode[[]struct{ Name string }](w, p.stdout.String()) {
 		list = append(list, alert.Name)
 	}
-	equal(w, "exit code of alerts", code, map[bool]int{true: 3}[len(list) > 0])
+	wanted := 0
+	if len(list) > 0 {
+		wanted = 3
+	}
+	equal(w, "exit code of alerts", code, wanted)
 	slices.Sort(list)
 	return strings.Join(list, " "), p.stdout.String()
 }

@@ -20,7 +20,7 @@ func newLogger() *zap.Logger {
 	}
 	core := zapcore.NewCore(zapcore.NewJSONEncoder(format), zapcore.Lock(os.Stderr), zapcore.InfoLevel)
 	if IsTerminal(os.Stderr) {
-		core = narrator{LevelEnabler: zapcore.InfoLevel, out: os.Stderr}
+		core = sentenceLog{LevelEnabler: zapcore.InfoLevel, out: os.Stderr}
 	}
 	return zap.New(folder{core, &folds{byKind: map[[2]string]*fold{}}})
 }

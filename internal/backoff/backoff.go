@@ -33,6 +33,17 @@ func Wait(ctx context.Context, delays retry.Backoff) bool {
 	return !stop && Sleep(ctx, delay)
 }
 
+// Briefly calls try until it reports that it is done, up to so many times. It is for work that has met a lock, so its
+// waits are short and grow only by a step each time. It reports whether try was done.
+func Briefly(ctx context.Context, tries int, step time.Duration, try func() (done bool)) bool {
+	for made := 1; !try(); made++ {
+		if made == tries || !Sleep(ctx, time.Duration(made)*step) {
+			return false
+		}
+	}
+	return true
+}
+
 // Sleep waits for d. It reports false if ctx ended first.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	timer := time.NewTimer(d)

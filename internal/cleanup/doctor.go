@@ -27,6 +27,9 @@ func (j *Job) Check(ctx context.Context, pool *postgres.Pool, checkup run.Checku
 		return findings, nil
 	}
 	bound, err := j.bindTo(ctx, pool)
+	if grant := missingGrant(ctx, pool, err); grant != "" {
+		return append(findings, run.Finding{Severity: run.Blocker, Text: err.Error(), Fix: grant}), nil
+	}
 	if err != nil || !checkup.Rehearse {
 		return findings, err
 	}

@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -72,17 +73,16 @@ func (s statements) withWholeTable(ctx context.Context, task *run.Task, work par
 	limits := s.spec.ScanLimits()
 	limits.Lock = wholeTableWait
 	limits.GiveWay = true
-	for try := 1; try <= wholeTableTries; try++ {
-		err := task.Commit(ctx, limits, func(tx pgx.Tx) (run.Result, error) { return work(ctx, tx, p) })
+	var err error
+	ended := backoff.Briefly(ctx, wholeTableTries, wholeTableWait, func() bool {
+		err = task.Commit(ctx, limits, func(tx pgx.Tx) (run.Result, error) { return work(ctx, tx, p) })
 		_, tableLocked := errors.AsType[postgres.LockedTable](err)
-		if culprit(err) != keptLocked && !tableLocked {
-			return err
-		}
-		if !backoff.Sleep(ctx, time.Duration(try)*wholeTableWait) {
-			return ctx.Err()
-		}
+		return culprit(err) != keptLocked && !tableLocked
+	})
+	if !ended {
+		return cmp.Or(ctx.Err(), failure.Wait.Wrap(errTableBusy))
 	}
-	return failure.Wait.Wrap(errTableBusy)
+	return err
 }
 
 // detach works the first page. If the partition cannot be had, its rows are left to the run's second pass.

@@ -134,7 +134,7 @@ func (v *previewing) previewWarnings(ctx context.Context) error {
 		return err
 	}
 	stored, err := queries(v.tx).warningsAreStored(ctx)
-	v.promise = promise{asOf: later(now, v.cutoff), waived: v.NoWarnings, noneStored: !stored}
+	v.promise = promise{asOf: schedule.Later(now, v.cutoff), waived: v.NoWarnings, noneStored: !stored}
 	if err != nil || v.NoReports {
 		return err
 	}

@@ -23,8 +23,8 @@ type outlook struct {
 
 // lookAhead works out what an occurrence's run announces, if it is planned at the given time.
 func (b *Bound) lookAhead(o schedule.Occurrence, now time.Time) outlook {
-	now = later(now, o.At)
-	ready := later(b.reportsReady(o), now)
+	now = schedule.Later(now, o.At)
+	ready := schedule.Later(b.reportsReady(o), now)
 	first := b.firstRunAfterWarning(ready)
 	overdue := notice{o.At, first.Date}
 	if b.WarnBefore.Duration < schedule.Day {
@@ -33,7 +33,7 @@ func (b *Bound) lookAhead(o schedule.Occurrence, now time.Time) outlook {
 	}
 	next := b.LastOn(max(b.Next(now).Date, b.OnOrAfter(o.Date.Add(1))))
 	last := b.Schedule.Before(b.firstRunAfterWarning(b.reportsReady(next)))
-	view := outlook{notices: []notice{overdue}, horizon: later(last.At, overdue.cutoff)}
+	view := outlook{notices: []notice{overdue}, horizon: schedule.Later(last.At, overdue.cutoff)}
 	for date := first.Date; date <= last.Date; date = b.OnOrAfter(date.Add(1)) {
 		cutoff := b.At(date)
 		if date == last.Date {
@@ -61,11 +61,4 @@ func (b *Bound) reportsReady(o schedule.Occurrence) time.Time {
 func (b *Bound) firstRunAfterWarning(ready time.Time) schedule.Occurrence {
 	settled := ready.Add(min(b.Deadline.Duration, schedule.Day))
 	return b.Next(settled.Add(b.WarnBefore.Duration - time.Nanosecond))
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

@@ -27,17 +27,15 @@ func (j *Job) pageLimits() postgres.Limits {
 func (j *Job) patiently(ctx context.Context, limits postgres.Limits, transaction func(postgres.Limits) error) error {
 	limits.Lock = j.pageLimits().Statement
 	limits.GiveWay = true
-	for try := 1; ; try++ {
-		err := transaction(limits)
-		if !errors.Is(err, postgres.ErrGaveWay) {
-			return err
-		}
-		if try == scanTries || !backoff.Sleep(ctx, time.Duration(try)*500*time.Millisecond) {
-			return failure.Wait.Errorf(
-				"reading %s has had to give way to others %d times; the next launch goes on", j.Table, try,
-			)
-		}
+	var err error
+	ended := backoff.Briefly(ctx, scanTries, 500*time.Millisecond, func() bool {
+		err = transaction(limits)
+		return !errors.Is(err, postgres.ErrGaveWay)
+	})
+	if !ended {
+		return failure.Wait.Errorf("reading %s has had to give way to others; the next launch goes on", j.Table)
 	}
+	return err
 }
 
 // read runs work patiently in a read-only snapshot. It may call work more than once.

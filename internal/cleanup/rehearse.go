@@ -2,14 +2,9 @@ package cleanup
 
 import (
 	"context"
-	_ "embed"
-	"errors"
 	"fmt"
-	"regexp"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/run"
@@ -54,38 +49,3 @@ func (s statements) rehearse(ctx context.Context) (run.Finding, error) {
 }
 
 func warning(text string) run.Finding { return run.Finding{Severity: run.Warning, Text: text} }
-
-//go:embed sql/missing_grant.sql
-var missingGrantSQL string
-
-var (
-	deniedObject    = regexp.MustCompile(`^permission denied for (table|view|sequence|schema|function) (.+)$`)
-	deniedStatement = regexp.MustCompile(`(?i)^SQL statement "\s*(INSERT|UPDATE|DELETE)`)
-)
-
-// missingGrant returns the GRANT for the one privilege whose lack caused an error, or nothing for any other error.
-func missingGrant(ctx context.Context, tx pgx.Tx, cause error) string {
-	e, ok := errors.AsType[*pgconn.PgError](cause)
-	if !ok || e.Code != "42501" {
-		return ""
-	}
-	denied := deniedObject.FindStringSubmatch(e.Message)
-	if denied == nil {
-		return ""
-	}
-	kind := strings.ToUpper(denied[1])
-	name := denied[2]
-	privilege := map[string]string{"SEQUENCE": "USAGE", "SCHEMA": "USAGE", "FUNCTION": "EXECUTE"}[kind]
-	if privilege == "" {
-		kind, privilege = "TABLE", "SELECT"
-		if statement := deniedStatement.FindStringSubmatch(e.Where); statement != nil {
-			privilege = strings.ToUpper(statement[1])
-		}
-	}
-	var grant string
-	err := tx.QueryRow(ctx, missingGrantSQL, privilege, kind, name).Scan(&grant)
-	if err != nil {
-		return ""
-	}
-	return grant
-}

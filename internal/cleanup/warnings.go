@@ -161,7 +161,7 @@ func (s statements) forgetStaleWarnings(ctx context.Context, tx pgx.Tx, today sc
 	if err != nil {
 		return err
 	}
-	return s.forgetUnlessMatching(ctx, tx, farthest, s.cutoff, later(view.horizon, s.At(farthest)))
+	return s.forgetUnlessMatching(ctx, tx, farthest, s.cutoff, schedule.Later(view.horizon, s.At(farthest)))
 }
 
 // forgetSpentWarnings drops the warnings whose date has come, unless their row still matches on that day. So a row that

@@ -117,7 +117,9 @@ func (c selection) change(
 	if err := a.StartFor(ctx, c.Job); err != nil {
 		return err
 	}
+	stop := showActivity(ctx, "Changing the reports")
 	n, err := apply(c.with(c.IDs))
+	stop()
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ type Dashboard struct {
 	// QueueURL is the work queue's page in RabbitMQ's management UI, if known.
 	QueueURL string
 
-	work     *workshop
+	work     *tasks
 	previews slow[*cleanup.Preview]
 	evidence slow[*evidence.Report]
 }
@@ -39,7 +39,7 @@ type Dashboard struct {
 // Route adds the pages to a mux. What they start in the background goes on until ctx ends or end is called, which also
 // waits for it.
 func (s *Dashboard) Route(ctx context.Context, mux *http.ServeMux) (end func()) {
-	s.work = newWorkshop(ctx)
+	s.work = newTasks(ctx)
 	guard := http.NewCrossOriginProtection()
 	for pattern, handler := range map[string]http.Handler{
 		"GET /{$}":                     page(s, "tonight", s.frontPage),

@@ -66,7 +66,7 @@ func TestAListIsCutIntoPagesAndEndsOnItsLast(t *testing.T) {
 
 func TestASlowResultIsMadeOnceAndLastsForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		work := newWorkshop(t.Context())
+		work := newTasks(t.Context())
 		defer work.end()
 		var results slow[int64]
 		var made atomic.Int64

@@ -15,13 +15,13 @@ import (
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
-// shelf is a tab of the list of reports.
-type shelf struct {
+// stateTab is a tab of the list of reports.
+type stateTab struct {
 	Name   string
 	states []delivery.State
 }
 
-var shelves = []shelf{
+var stateTabs = []stateTab{
 	{"undelivered", []delivery.State{delivery.Failed, delivery.Uncertain}},
 	{"pending", []delivery.State{delivery.Pending}},
 	{"sent", []delivery.State{delivery.Sent}},
@@ -30,12 +30,12 @@ var shelves = []shelf{
 
 // reportFilter reads which reports a list or an action means.
 func reportFilter(v *visit) (f delivery.Filter, name string, err error) {
-	name = cmp.Or(v.text("state"), shelves[0].Name)
-	at := slices.IndexFunc(shelves, func(s shelf) bool { return s.Name == name })
+	name = cmp.Or(v.text("state"), stateTabs[0].Name)
+	at := slices.IndexFunc(stateTabs, func(s stateTab) bool { return s.Name == name })
 	if at < 0 {
 		return f, name, failure.Usage.Errorf("reports are undelivered, pending, sent or cancelled")
 	}
-	f = delivery.Filter{Job: v.text("job"), States: shelves[at].states}
+	f = delivery.Filter{Job: v.text("job"), States: stateTabs[at].states}
 	f.Date, err = v.date("date")
 	return f, name, err
 }
@@ -65,9 +65,9 @@ func (s *Dashboard) reportsPage(ctx context.Context, v *visit) (d reportsData, e
 	if err != nil {
 		return d, err
 	}
-	for _, shelf := range shelves {
-		to := link("/reports", "state", shelf.Name, "job", d.Job, "date", string(d.Date))
-		d.Tabs = append(d.Tabs, tab{shelf.Name, to, shelf.Name == d.State})
+	for _, t := range stateTabs {
+		to := link("/reports", "state", t.Name, "job", d.Job, "date", string(d.Date))
+		d.Tabs = append(d.Tabs, tab{t.Name, to, t.Name == d.State})
 	}
 	d.KeptFor = s.reportsKeptFor()
 	d.Reports, err = readPage(v, "page", func(part postgres.Part) ([]delivery.Entry, int64, error) {
@@ -105,9 +105,8 @@ func pickReports(ctx context.Context, v *visit, db postgres.DB) (f delivery.Filt
 			return f, "", "", err
 		}
 		story, err := delivery.Tell(ctx, db, id)
-		return delivery.Filter{IDs: []int64{id}}, fmt.Sprintf(
-			"report %d to %s", id, story.Recipient,
-		), reportLink(id), err
+		which = fmt.Sprintf("report %d to %s", id, story.Recipient)
+		return delivery.Filter{IDs: []int64{id}}, which, reportLink(id), err
 	}
 	f, state, err := reportFilter(v)
 	if err != nil {

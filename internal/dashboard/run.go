@@ -12,6 +12,7 @@ import (
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile"
 	"github.com/nightjar-run/nightjar/internal/report"
+	"github.com/nightjar-run/nightjar/internal/retention"
 	"github.com/nightjar-run/nightjar/internal/run"
 )
 
@@ -72,7 +73,7 @@ type runData struct {
 }
 
 // IsPruned reports whether the run's reports and pages have gone.
-func (d runData) IsPruned() bool { return d.Stored().Pruned >= 2 }
+func (d runData) IsPruned() bool { return retention.HasLostOutcomes(d.Stored()) }
 
 func (s *Dashboard) runPage(ctx context.Context, v *visit) (d runData, err error) {
 	v.Title = v.pathText("key")

@@ -49,7 +49,7 @@ type making[Value any] struct {
 // get returns the result for a key, which it has made if there is none or that has expired. It reports false if the
 // result is not ready within the wait.
 func (s *slow[Value]) get(
-	ctx context.Context, work *workshop, key string, wait time.Duration, produce func(context.Context) (Value, error),
+	ctx context.Context, work *tasks, key string, wait time.Duration, produce func(context.Context) (Value, error),
 ) (value Value, ready bool, err error) {
 	m := s.start(work, key, produce)
 	if m == nil {
@@ -66,7 +66,7 @@ func (s *slow[Value]) get(
 }
 
 // start returns nil if too many others are being made.
-func (s *slow[Value]) start(work *workshop, key string, produce func(context.Context) (Value, error)) *making[Value] {
+func (s *slow[Value]) start(work *tasks, key string, produce func(context.Context) (Value, error)) *making[Value] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maps.DeleteFunc(s.byKey, func(_ string, m *making[Value]) bool {

@@ -48,9 +48,7 @@ func (c Config) atRisk(s *Status, j JobStatus) *Alert {
 			}
 		case r.AwaitsMail() && r.pace.left == 0:
 			// A run that began late gives the other jobs one more deadline.
-			due := slices.MaxFunc(
-				[]time.Time{r.Deadline, r.stored.OpenedAt.Add(j.Deadline.Duration)}, time.Time.Compare,
-			)
+			due := schedule.Later(r.Deadline, r.stored.OpenedAt.Add(j.Deadline.Duration))
 			if s.Now.Sub(due) < c.MissingAfter.Duration {
 				return nil
 			}

@@ -42,21 +42,14 @@ func (j *Job) coverageOf(all sources) coverage {
 }
 
 func (c *coverage) noteBatch(s source) {
-	c.heard = latest(c.heard, s.WindowEnd.Add(-time.Second))
+	c.heard = schedule.Later(c.heard, s.WindowEnd.Add(-time.Second))
 	// A date that was still to come when the batch was read is a mistake, and proves nothing.
 	if s.LastAt == nil || s.LastAt.After(s.ReadAt.Add(schedule.Day)) || !s.LastAt.After(c.reach) {
 		return
 	}
 	c.span = min(s.LastAt.Sub(*s.FirstAt), s.LastAt.Sub(c.reach), 31*schedule.Day)
 	c.reach = *s.LastAt
-	c.heard = latest(c.heard, c.reach)
-}
-
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
+	c.heard = schedule.Later(c.heard, c.reach)
 }
 
 func (c coverage) hasBatches() bool { return c.job.folder != nil && c.job.folder.HasBatches() }

@@ -114,7 +114,7 @@ func (b *Bound) isOver(ctx context.Context, db postgres.DB, p period) (bool, err
 	}
 	start := slices.MinFunc(p, func(a, b mailing.Entry[news]) int { return a.OwedAt.Compare(b.OwedAt) }).OwedAt
 	for _, e := range p {
-		start = slices.MaxFunc([]time.Time{start, e.ScheduledAt, e.OpenedAt}, time.Time.Compare)
+		start = schedule.Later(start, schedule.Later(e.ScheduledAt, e.OpenedAt))
 	}
 	now, err := postgres.Now(ctx, db)
 	return now.Sub(start) >= b.Deadline.Duration, err

@@ -188,7 +188,7 @@ func (d accountDays) isRead(date schedule.Date, near sources) bool {
 	reached, end := d.Zone.Day(date)
 	for _, s := range near {
 		if !s.WindowStart.After(reached) {
-			reached = latest(reached, s.WindowEnd)
+			reached = schedule.Later(reached, s.WindowEnd)
 		}
 	}
 	return !reached.Before(end)

@@ -33,7 +33,11 @@ func TestAnyHistoryEndsAsAFreshReadingOfItsFinalData(t *testing.T) {
 	for seed := range *histories {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			h := &history{Rand: rand.New(rand.NewPCG(seed, 1)), batches: seed%2 == 1, files: map[string][]payment{}}
-			h.fixture = setUp(t, map[bool]string{true: batches}[h.batches])
+			settings := ""
+			if h.batches {
+				settings = batches
+			}
+			h.fixture = setUp(t, settings)
 			for h.today = 1; h.today <= nights; h.today++ {
 				h.playNight()
 				h.checkDifferences()

@@ -1,7 +1,7 @@
 // Package retention keeps Nightjar's tables small, in three tiers and in short statements.
 //
-// It touches only finished runs, and undo copies whose time is up. Runs and mailings stay for
-// good, so pruning can never lead to a second run or a second send.
+// It touches only finished runs, and undo copies whose time is up. Runs and mailings stay for good, so pruning can
+// never lead to a second run or a second send.
 package retention
 
 import (
@@ -110,6 +110,9 @@ func (c Config) Prune(ctx context.Context, pool *postgres.Pool) error {
 	}
 	return reconcile.PruneDifferences(ctx, pool, c.Evidence.Keep.Duration)
 }
+
+// HasLostOutcomes reports whether a run has been through the tier outcomes, which is the second.
+func HasLostOutcomes(r run.Run) bool { return r.Pruned >= 2 }
 
 // Usage is the room that each tier takes, and how long pages have been taking.
 type Usage struct {

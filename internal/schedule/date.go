@@ -39,3 +39,11 @@ func (d Date) Time() time.Time {
 
 // Add returns the date some days later.
 func (d Date) Add(days int) Date { return dateOf(d.Time().AddDate(0, 0, days)) }
+
+// Later returns the later of two instants.
+func Later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

@@ -155,7 +155,7 @@ func (p *Plan) restoreRun(
 func (p *Plan) commitPage(
 	ctx context.Context, pool *postgres.Pool, which pageID, entry run.EntryID,
 ) (done Result, err error) {
-	for try := 1; ; try++ {
+	ended := backoff.Briefly(ctx, pageTries, 100*time.Millisecond, func() bool {
 		err = postgres.Tx(ctx, pool, pageLimits, func(tx pgx.Tx) (err error) {
 			done, err = restorePage(ctx, tx, which, p.Account)
 			if err != nil {
@@ -163,11 +163,10 @@ func (p *Plan) commitPage(
 			}
 			return run.In(tx).CountRows(ctx, entry, done.Rows())
 		})
-		if !errors.Is(err, postgres.ErrGaveWay) && !postgres.Is(err, "55P03", "40P01") {
-			return done, failure.While("restoring a page", err)
-		}
-		if try == pageTries || !backoff.Sleep(ctx, time.Duration(try)*100*time.Millisecond) {
-			return done, failure.Wait.Errorf("the application has kept a page's rows busy; repeat the command to go on")
-		}
+		return !errors.Is(err, postgres.ErrGaveWay) && !postgres.Is(err, "55P03", "40P01")
+	})
+	if !ended {
+		return done, failure.Wait.Errorf("the application has kept a page's rows busy; repeat the command to go on")
 	}
+	return done, failure.While("restoring a page", err)
 }

@@ -70,7 +70,10 @@ func FuzzAmount(f *testing.F) {
 	f.Add("-1,058.09", false)
 	f.Add("(4.626,81)", true)
 	f.Fuzz(func(t *testing.T, text string, comma bool) {
-		mark := map[bool]string{true: ",", false: "."}[comma]
+		mark := "."
+		if comma {
+			mark = ","
+		}
 		got, err := Writing{Mark: mark}.Parse(text, "USD")
 		if err != nil || strings.Contains(text, "$.") || strings.Contains(strings.ToUpper(text), "D.") {
 			return // The plain reading below knows nothing of a full stop after a symbol.

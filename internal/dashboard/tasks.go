@@ -27,8 +27,8 @@ type activity struct {
 	Restored         *undo.Result
 }
 
-// workshop runs what outlives the request that started it.
-type workshop struct {
+// tasks runs what outlives the request that started it.
+type tasks struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -38,44 +38,44 @@ type workshop struct {
 	lastID     int
 }
 
-func newWorkshop(ctx context.Context) *workshop {
-	w := new(workshop)
-	w.ctx, w.cancel = context.WithCancel(ctx)
-	return w
+func newTasks(ctx context.Context) *tasks {
+	t := new(tasks)
+	t.ctx, t.cancel = context.WithCancel(ctx)
+	return t
 }
 
-func (w *workshop) start(work func(context.Context)) { w.running.Go(func() { work(w.ctx) }) }
+func (t *tasks) start(work func(context.Context)) { t.running.Go(func() { work(t.ctx) }) }
 
-func (w *workshop) end() {
-	w.cancel()
-	w.running.Wait()
+func (t *tasks) end() {
+	t.cancel()
+	t.running.Wait()
 }
 
 // progress changes what is shown of an action.
 type progress func(change func(*activity))
 
 // add shows an action as under way.
-func (w *workshop) add(a activity) progress {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.lastID++
-	a.ID = w.lastID
-	w.activities = slices.DeleteFunc(w.activities, func(old *activity) bool {
+func (t *tasks) add(a activity) progress {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.lastID++
+	a.ID = t.lastID
+	t.activities = slices.DeleteFunc(t.activities, func(old *activity) bool {
 		return old.ID <= a.ID-remembered && !old.EndedAt.IsZero()
 	})
-	w.activities = append(w.activities, &a)
+	t.activities = append(t.activities, &a)
 	return func(change func(*activity)) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
+		t.mu.Lock()
+		defer t.mu.Unlock()
 		change(&a)
 	}
 }
 
 // where returns copies of the activities that are wanted, newest first.
-func (w *workshop) where(wanted func(activity) bool) (found []activity) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, a := range slices.Backward(w.activities) {
+func (t *tasks) where(wanted func(activity) bool) (found []activity) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, a := range slices.Backward(t.activities) {
 		if wanted(*a) {
 			found = append(found, *a)
 		}
@@ -84,10 +84,10 @@ func (w *workshop) where(wanted func(activity) bool) (found []activity) {
 }
 
 // recent returns the actions that are under way, and the last few that have just ended.
-func (w *workshop) recent() []activity {
+func (t *tasks) recent() []activity {
 	const few = 2
 	ended := 0
-	return w.where(func(a activity) bool {
+	return t.where(func(a activity) bool {
 		if a.EndedAt.IsZero() {
 			return true
 		}
@@ -96,6 +96,6 @@ func (w *workshop) recent() []activity {
 	})
 }
 
-func (w *workshop) isBusy() bool {
-	return len(w.where(func(a activity) bool { return a.EndedAt.IsZero() })) > 0
+func (t *tasks) isBusy() bool {
+	return len(t.where(func(a activity) bool { return a.EndedAt.IsZero() })) > 0
 }

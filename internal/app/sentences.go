@@ -53,26 +53,26 @@ var sentences = map[string]string{
 	"action_failed":  "An action from the dashboard has failed",
 }
 
-// narrator is a log that writes each event as a sentence.
-type narrator struct {
+// sentenceLog is a log that writes each event as a sentence.
+type sentenceLog struct {
 	zapcore.LevelEnabler
 	out    io.Writer
 	fields []zapcore.Field
 }
 
-func (n narrator) With(fields []zapcore.Field) zapcore.Core {
-	n.fields = slices.Concat(n.fields, fields)
-	return n
+func (l sentenceLog) With(fields []zapcore.Field) zapcore.Core {
+	l.fields = slices.Concat(l.fields, fields)
+	return l
 }
 
-func (n narrator) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
-	return checked.AddCore(entry, n)
+func (l sentenceLog) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	return checked.AddCore(entry, l)
 }
 
-func (narrator) Sync() error { return nil }
+func (sentenceLog) Sync() error { return nil }
 
-func (n narrator) Write(entry zapcore.Entry, fields []zapcore.Field) error {
-	values := textsOf(slices.Concat(n.fields, fields))
+func (l sentenceLog) Write(entry zapcore.Entry, fields []zapcore.Field) error {
+	values := textsOf(slices.Concat(l.fields, fields))
 	sentence := os.Expand(sentenceFor(entry.Message, values), func(name string) string { return values[name] })
 	repeats := values["repeats"]
 	isWarning := entry.Level > zapcore.InfoLevel
@@ -92,7 +92,7 @@ func (n narrator) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 		sentence += " That has happened " + repeats + " more times."
 	}
 	// The line is wiped first, because it may show progress.
-	_, err := fmt.Fprintf(n.out, "\r\x1b[K%s %s\n", entry.Time.Format(time.TimeOnly), mail.OneLine(sentence, 2000))
+	_, err := fmt.Fprintf(l.out, "\r\x1b[K%s %s\n", entry.Time.Format(time.TimeOnly), mail.OneLine(sentence, 2000))
 	return err
 }
 

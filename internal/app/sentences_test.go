@@ -15,7 +15,7 @@ import (
 
 func TestEventsReadAsSentences(t *testing.T) {
 	var out strings.Builder
-	log := zap.New(narrator{LevelEnabler: zapcore.InfoLevel, out: &out})
+	log := zap.New(sentenceLog{LevelEnabler: zapcore.InfoLevel, out: &out})
 	run := log.With(zap.String("run", "items:2027-01-04"))
 	run.Info("started", zap.Bool("resumed", false))
 	run.Info("started", zap.Bool("resumed", true))
