@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -367,4 +369,24 @@ func TestANightOnWhichEverythingDiffersFinishes(t *testing.T) {
 	equal(
 		w, "lines exported", strings.Count(w.run(0, "nightjar", "differences", "--csv").stdout.String(), "\n"), 75_001,
 	)
+}
+
+func TestAZonelessTimeAndAChangedQueryAreBroughtToNotice(t *testing.T) {
+	w := newWorld(t)
+	w.sql(`CREATE TABLE payments (account text, reference text, kind text, amount numeric, currency text,
+		paid_at timestamp)`)
+	const provider = `
+		timezone = "America/New_York"
+		provider.type = "csv"
+		provider.path = "*.csv"
+		provider.columns = { reference = "ref", amount = "amount", currency = "currency", date = "date" }`
+	w.payments(provider)
+	w.contains(w.run(0, "nightjar", "doctor").output(), "no zone", "AT TIME ZONE 'America/New_York'")
+	w.lacks(w.run(0, "reconcile", "payments", "--date", day(-4)).output(), "has changed")
+
+	before, err := os.ReadFile(filepath.Join(w.dir, "nightjar.toml"))
+	w.must(err)
+	w.config(strings.ReplaceAll(string(before), "paid_at", "(paid_at AT TIME ZONE 'America/New_York')"))
+	w.lacks(w.run(0, "nightjar", "doctor").output(), "no zone")
+	w.contains(w.run(0, "reconcile", "payments", "--date", day(-3)).output(), "--to "+day(-4)+" --again")
 }

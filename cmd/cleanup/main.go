@@ -12,5 +12,6 @@ type flags struct {
 }
 
 func main() {
+	app.CollectLessOften()
 	app.Main("cleanup", "Open or find a job's latest run, remove its expired rows and publish its reports.", &flags{})
 }

@@ -82,7 +82,7 @@ const GCPercent = 800
 
 // CollectLessOften is for a program whose live heap is a few megabytes while it allocates hundreds each second. The
 // collector then runs when the heap nears 56 MiB, and not every few milliseconds. That sends 18% more mails a second
-// and reconciles a CSV 16% faster. A cleanup gains under a tenth.
+// and reconciles a CSV 16% faster. It also keeps the garbage of a large plan from doubling a cleanup's memory.
 func CollectLessOften() {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetGCPercent(GCPercent)

@@ -2,6 +2,7 @@ package cleanup
 
 import (
 	"context"
+	"encoding/binary"
 	"hash/maphash"
 	"slices"
 	"sync"
@@ -15,14 +16,23 @@ import (
 // hugeAccount is the number of rows from which an account's labels are thinned out in each page.
 const hugeAccount = 10_000
 
-// accountSet counts rows by a hash of their account.
-type accountSet map[uint64]uint32
+// accountSet counts rows by a hash of their account, up to hugeAccount. Its key is an array, since a number would be
+// padded and take half as much room again.
+type accountSet map[[8]byte]uint16
 
 var accountSeed = maphash.MakeSeed()
 
-func (set accountSet) add(account []byte) { set[maphash.Bytes(accountSeed, account)]++ }
+func keyInSet(account []byte) (key [8]byte) {
+	binary.LittleEndian.PutUint64(key[:], maphash.Bytes(accountSeed, account))
+	return key
+}
 
-func (set accountSet) has(account []byte) bool { return set[maphash.Bytes(accountSeed, account)] > 0 }
+func (set accountSet) add(account []byte) {
+	key := keyInSet(account)
+	set[key] = min(set[key]+1, hugeAccount)
+}
+
+func (set accountSet) has(account []byte) bool { return set[keyInSet(account)] > 0 }
 
 // audience is the accounts whose recipients a run has read. Recipients may go with the rows, so no row is removed
 // before its account is in here.
@@ -79,7 +89,7 @@ func (a *audience) unknownAmong(accounts []string) (unknown []string) {
 	a.mu.RLock()
 	defer a.mu.RUnlock()
 	for _, account := range accounts {
-		if a.accounts[maphash.String(accountSeed, account)] == 0 {
+		if !a.accounts.has([]byte(account)) {
 			unknown = append(unknown, account)
 		}
 	}

@@ -45,7 +45,7 @@ func (c *runsResume) unpause(ctx context.Context, a *app.App) error {
 	if err := a.Desk().SetPaused(ctx, c.Key, false, c.signature()); err != nil {
 		return err
 	}
-	fmt.Printf("%s is not paused, and goes on at its next launch.\n", c.Key)
+	fmt.Printf("%s is no longer paused, and goes on at its next launch.\n", c.Key)
 	runs, err := run.In(a.Pool).Unfinalized(ctx, c.Key)
 	if at := slices.IndexFunc(runs, func(r run.Run) bool { return r.State == run.Held }); at >= 0 {
 		return runs[at].HeldError()

@@ -45,6 +45,9 @@ func (c *Cleanup) Run(ctx context.Context, a *app.App) error {
 	if c.NoWarnings {
 		request.WarningsWaived = new(Signed{}.signature())
 	}
+	if err := a.StartRunner(ctx, c.Job); err != nil {
+		return err
+	}
 	err := launch[*cleanup.Job](ctx, a, c.Job, request, c.Budget, c.Format)
 	if err != nil || !c.NoReports || c.NoWarnings {
 		return err
@@ -71,16 +74,27 @@ type Reconcile struct {
 // Run runs the command.
 func (c *Reconcile) Run(ctx context.Context, a *app.App) error {
 	request := run.Request{From: cmp.Or(c.Date, c.From), To: cmp.Or(c.Date, c.To), Account: c.Account, Again: c.Again}
-	return launch[*reconcile.Job](ctx, a, c.Job, request, c.Budget, c.Format)
+	if err := a.StartRunner(ctx, c.Job); err != nil {
+		return err
+	}
+	earlier, _ := run.In(a.Pool).LastCompleted(ctx, c.Job) // The launch meets and words the database's faults too.
+	err := launch[*reconcile.Job](ctx, a, c.Job, request, c.Budget, c.Format)
+	if err != nil || c.Again || earlier == nil {
+		return err
+	}
+	query := a.Config.Job(c.Job).Spec().RuleText["internal"]
+	if before := earlier.RuleText["internal"]; before != "" && before != query {
+		c.note(fmt.Sprintf("`internal` has changed since %s was read. If that alters or moves the rows of earlier "+
+			"days, they may now count twice. To read them all afresh, run `reconcile %s --from FIRST_DAY --to %[1]s "+
+			"--again`.", earlier.Date, c.Job))
+	}
+	return nil
 }
 
 // launch works the runs of a job of one kind, and prints how they then stand.
 func launch[Job run.Job](
 	ctx context.Context, a *app.App, name string, request run.Request, budget app.Budget, format Format,
 ) error {
-	if err := a.StartRunner(ctx, name); err != nil {
-		return err
-	}
 	job, err := config.JobOf[Job](a.Config, name)
 	if err != nil {
 		return err

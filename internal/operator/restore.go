@@ -64,7 +64,8 @@ func (d Desk) explainNoCopies(ctx context.Context, request undo.Request) error {
 		return failure.NotFound.Errorf("%s has no copies, because it ran without `undo`", what)
 	case request.Account != nil:
 		return failure.NotFound.Errorf(
-			"%s has no copies of that account: it lost no row, or was restored, or the job has no `account`", what)
+			"%s has no copies of that account: it lost no row, was restored, or is not spelled just as the job's "+
+				"`account` gives it", what)
 	}
 	return failure.NotFound.Errorf("%s has no copies, because it removed nothing", what)
 }

@@ -99,14 +99,39 @@ func (j *Job) Check(ctx context.Context, pool *postgres.Pool, checkup run.Checku
 	r := run.Run{Account: b.accounts[0], Date: j.Latest(checkup.Now).Date.Add(-1)}
 	r.Key = j.spec.Key(schedule.Occurrence{Date: r.Date}, r.Account)
 	r.WindowStart, r.WindowEnd = j.Zone.Day(r.Date)
+	var findings []run.Finding
 	if !j.Internal.Empty() {
-		err := postgres.Tx(ctx, pool, j.spec.ReadLimits(), func(snapshot pgx.Tx) error {
-			_, err := b.scanLedger(ctx, snapshot, dayOf(r), func(provider.Record) error { return nil })
+		err := postgres.Tx(ctx, pool, j.spec.ReadLimits(), func(snapshot pgx.Tx) (err error) {
+			findings, err = b.examineZone(ctx, snapshot, dayOf(r))
+			if err != nil {
+				return err
+			}
+			_, err = b.scanLedger(ctx, snapshot, dayOf(r), func(provider.Record) error { return nil })
 			return err
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
-	return nil, j.provider.Rehearse(ctx, r)
+	return findings, j.provider.Rehearse(ctx, r)
+}
+
+// examineZone warns of a time that has no zone in a job whose days are not UTC's. Only its owner knows what it holds.
+func (b *Bound) examineZone(ctx context.Context, tx pgx.Tx, d day) ([]run.Finding, error) {
+	if !b.timed || b.Zone.Location() == time.UTC {
+		return nil, nil
+	}
+	query, args := b.ledgerQuery(d)
+	query = "SELECT pg_typeof(occurred_at) <> 'timestamptz'::regtype FROM (SELECT) one LEFT JOIN (" + query +
+		") AS internal ON false"
+	var zoneless bool
+	if err := tx.QueryRow(ctx, query, args...).Scan(&zoneless); err != nil || !zoneless {
+		return nil, postgres.Blame(b.spec.Setting("internal"), err)
+	}
+	return []run.Finding{{
+		Severity: run.Warning,
+		Text:     "`internal` gives a time that has no zone, which is read as UTC",
+		Fix: fmt.Sprintf("If the column holds local time, write paid_at AT TIME ZONE %s wherever the query uses it.",
+			postgres.Literal(b.Zone.String())),
+	}}, nil
 }

@@ -106,8 +106,12 @@ func (a *audit) report(ctx context.Context) (*evidence.Report, error) {
 	}
 	differences, err := a.differenceSections(ctx)
 	slices.SortStableFunc(a.gaps, func(x, y evidence.Gap) int { return cmp.Compare(x.Date, y.Date) })
+	daysTitle := "Days"
+	if a.folder != nil && a.folder.HasBatches() {
+		daysTitle = "Days, whose provider's records are counted under Files"
+	}
 	sections := slices.Concat([]evidence.Section{
-		evidence.NewSection("days", "Days", a.days),
+		evidence.NewSection("days", daysTitle, a.days),
 		evidence.NewSection("files", "Files", a.files),
 		evidence.NewSection("totals", "Totals, with the provider's in the settled currency", totals),
 		evidence.NewSection("bridge", "From the ledger to the provider, in the charged currency", a.bridge.lines()),

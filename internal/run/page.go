@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -73,10 +74,19 @@ type NewPage struct {
 // First is the delay of a page that is to be taken before the others of its stage.
 const First = -365 * 24 * time.Hour
 
+// pagesAtOnce bounds one insert, since the driver copies its values several times over.
+const pagesAtOnce = 50
+
 func addPages(ctx context.Context, tx pgx.Tx, runID int64, pages ...NewPage) error {
-	if len(pages) == 0 {
-		return nil
+	for some := range slices.Chunk(pages, pagesAtOnce) {
+		if err := insertPages(ctx, tx, runID, some); err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+func insertPages(ctx context.Context, tx pgx.Tx, runID int64, pages []NewPage) error {
 	rows := pagesInsertParams{RunID: runID}
 	for _, p := range pages {
 		if p.Input == nil {

@@ -63,7 +63,8 @@ func (s *sheet) instant() time.Time {
 		}
 	}
 	layout := cmp.Or(s.config.DateLayout, defaultLayout)
-	s.fail(f, fmt.Errorf("the date is not written as %s; set provider.date_layout", layout))
+	const advice = `set provider.date_layout, such as "MM/DD/YYYY" or "DD.MM.YYYY", which a time may follow`
+	s.fail(f, fmt.Errorf("the date is not written as %s; %s", layout, advice))
 	return time.Time{}
 }
 

@@ -121,7 +121,7 @@ func (s *sheet) kind() Kind {
 		s.fail(fieldKind, errBlank)
 	default:
 		s.fail(fieldKind, fmt.Errorf(
-			`the kind %.60q is not known; map it, as in provider.kinds = { %.60[1]q = "other" }; %s`, text, theKinds))
+			`the kind %.60q is not known; map it in provider.kinds, as { %.60[1]q = "KIND" }; %s`, text, theKinds))
 	}
 	return written
 }
