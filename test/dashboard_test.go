@@ -87,6 +87,8 @@ func TestTheDashboardInABrowser(t *testing.T) {
 		w.run(0, "nightjar", "differences", "--type", "amount", "--csv").stdout.String())
 	for path, status := range map[string]int{
 		"/jobs/nothing": 404, "/reports?job=nothing": 404, "/differences/0": 404, "/nothing": 404,
+		"/jobs/items/": 404, "/differences/": 404, "/differences?account=ACCT_1": 404,
+		"/differences?account=acct_1": 200,
 		"/differences?from=yesterday": 400, "/reports?state=lost": 400, "/search?q=%00%ff&reports=x": 200,
 	} {
 		w.contains(w.page(status, site, path), "<nav")
@@ -153,9 +155,35 @@ func TestTheDashboardSaysOnlyWhatIsTrue(t *testing.T) {
 	w.contains(w.page(404, site, report), "pruned 42 days after")
 
 	hang := w.begin()
-	_, err = hang.Exec(t.Context(), "LOCK TABLE nightjar.runs")
+	_, err = hang.Exec(t.Context(), "LOCK TABLE nightjar.runs, nightjar.unmatched")
 	w.must(err)
 	w.contains(w.page(503, site, "/"), "The database does not answer", "<nav")
+	w.contains(w.page(503, site, "/differences.csv"), "The database cannot be read")
+}
+
+func TestAFurtherRunHidesNothingOfItsDate(t *testing.T) {
+	w := troubledNight(t)
+	w.sql("INSERT INTO items (account_id, name, pinned, expires_at) VALUES (1, 'late', false, '2000-01-01')")
+	w.run(0, "cleanup", "items", "--again")
+	untold := "items:" + day(0) + " has 1 account not told"
+	w.contains(w.page(200, w.serve(), "/"), untold, "201 of 202 sent, 1 failed")
+	w.contains(w.run(0, "nightjar", "status").output(), untold)
+}
+
+func TestPagesFollowTheConfigAndShowMailThatIsOwed(t *testing.T) {
+	w := newWorld(t).items(10, "", "")
+	site := w.serve()
+	// The day's last run is at least ten hours away, since the zone is chosen so that it is about noon there.
+	zone := fmt.Sprintf("timezone = 'Etc/GMT%+d'\n", time.Now().UTC().Hour()-12)
+	added := strings.NewReplacer("cleanup.items", "cleanup.added", "RECENTLY", "* * * * *").Replace(itemsJob)
+	w.config(mailTable + added + zone + "max_percent = 100")
+	w.run(0, "cleanup", "added")
+	front := w.page(200, site, "/")
+	w.contains(front, `href="/jobs/added"`, "will be written after", "the next are written at 23:59")
+	w.lacks(front, `href="/jobs/items"`, "no report is waiting")
+
+	w.write("nightjar.toml", "[broken")
+	w.contains(w.page(200, site, "/"), "The config file cannot be loaded", `href="/jobs/items"`)
 }
 
 func TestWithNoTokenOnlyATerminalGetsADashboard(t *testing.T) {

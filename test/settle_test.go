@@ -155,36 +155,3 @@ func TestAnActionNeedsTheAdminTokenANameAndItsOwnOrigin(t *testing.T) {
 	w.env["NIGHTJAR_ADMIN_TOKEN"] = apiToken
 	w.contains(w.run(2, "nightjar", "serve", "--listen", "127.0.0.1:0").output(), "must differ")
 }
-
-var hiddenField = regexp.MustCompile(`type="hidden" name="(plan|rows)" value="(\w+)"`)
-
-func TestAnApprovalIsOnlyForThePlanThatWasShown(t *testing.T) {
-	w, key := heldNight(t)
-	site := w.serve()
-	approve := "/actions/approve?run=" + key
-	screen := func() url.Values {
-		form := url.Values{"by": {"Ann"}}
-		w.await("the plan is shown", func() bool {
-			for _, field := range hiddenField.FindAllStringSubmatch(w.page(200, site, approve), -1) {
-				form.Set(field[1], field[2])
-			}
-			return form.Has("rows")
-		})
-		return form
-	}
-	shown := screen()
-	w.sql("UPDATE items SET pinned = false WHERE account_id = 1")
-	w.post(200, adminToken, site+approve, shown)
-	w.awaitSQL("(SELECT hold LIKE '%more than the 65 that were approved%' FROM nightjar.runs)")
-	w.contains(w.post(409, adminToken, site+approve, shown), "has changed since it was shown")
-	w.post(409, adminToken, site+approve, url.Values{"by": {"Ann"}, "rows": {"1000"}})
-
-	shown = screen()
-	w.config(mailTable + strings.Replace(itemsJob, "NOT pinned", "account_id > 2", 1) + "cascades = ['notes']")
-	w.post(409, adminToken, site+approve, shown)
-	w.expect("SELECT count(*) FROM items", "85")
-	w.contains(w.page(200, site, approve), "The config has changed", "account_id &gt; 2")
-	w.post(200, adminToken, site+approve, screen())
-	w.awaitFinished()
-	w.expect("SELECT count(*) FROM items", "17")
-}

@@ -97,7 +97,7 @@ func (a *App) RunServer(ctx context.Context, listen, managementURL string) error
 	api := &pageapi.API{Pool: a.Pool, Log: a.Log, Token: keys.Reader, External: external, Advancer: advancer}
 	api.Route(mux)
 	pages := &dashboard.Dashboard{
-		Monitor: a.Monitor(), Log: a.Log, Keys: keys, Desk: a.freshDesk, Retention: a.Config.Retention,
+		Pool: a.Pool, Log: a.Log, Keys: keys, Monitor: a.freshMonitor, Desk: a.freshDesk, Retention: a.Config.Retention,
 		QueueURL: broker.QueuePage(managementURL, a.Broker),
 	}
 	a.Dispatcher() // Requests share it, so it is made before the first.

@@ -74,6 +74,17 @@ func (a *App) freshDesk() (operator.Desk, error) {
 	return desk, err
 }
 
+// freshMonitor reads the config file again, so that the dashboard's pages show the jobs that its actions go by.
+func (a *App) freshMonitor() (*monitor.Monitor, error) {
+	m := a.Monitor()
+	fresh, err := config.Load(a.ConfigPath)
+	if err == nil {
+		m.Jobs = fresh.Jobs
+		m.Config = fresh.Alerts
+	}
+	return m, err
+}
+
 // residentTasks are those that every long-lived process does beside its main work.
 func (a *App) residentTasks() []background.Task {
 	finish := background.Task{Name: "finish", Every: 250 * time.Millisecond, Do: a.Finisher().Finish}

@@ -13,9 +13,8 @@ import (
 
 // Counters that only a cleanup has.
 const (
-	countAccounts    run.Counter = "accounts"
-	countUnreachable run.Counter = "accounts_without_recipient"
-	countPartitions  run.Counter = "partitions_dropped"
+	countAccounts   run.Counter = "accounts"
+	countPartitions run.Counter = "partitions_dropped"
 )
 
 // finalize counts the run's accounts, and hands its results to the mails that will tell of them.
@@ -45,7 +44,7 @@ func (b *Bound) finalize(ctx context.Context, task *run.Task) error {
 			own[countAccounts] = t.accounts
 		}
 		if t.hasRecipients {
-			own[countUnreachable] = t.unreachable.Count
+			own[run.Untold] = t.unreachable.Count
 		}
 		if err == nil && t.unreachable.Count+t.muted > 0 {
 			err = w.sums.storeUntold(ctx, tx, e)

@@ -71,7 +71,7 @@ func leftBy(r run.Run) (left []string) {
 	if rows := r.Counts[run.Remaining]; rows > 0 {
 		left = append(left, report.Count(rows, "row")+" remaining")
 	}
-	if accounts := r.Counts[countUnreachable]; accounts > 0 {
+	if accounts := r.Counts[run.Untold]; accounts > 0 {
 		left = append(left, report.Count(accounts, "account")+" not told")
 	}
 	return left

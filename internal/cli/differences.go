@@ -15,6 +15,7 @@ import (
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile"
 	"github.com/nightjar-run/nightjar/internal/report"
+	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
@@ -125,7 +126,7 @@ func (c *differencesResolve) Run(ctx context.Context, a *app.App) error {
 	if err := a.Start(ctx); err != nil {
 		return err
 	}
-	if err := reconcile.Resolve(ctx, a.Pool, c.IDs, c.By, c.Why); err != nil {
+	if err := reconcile.Resolve(ctx, a.Pool, c.IDs, nil, run.Signature{By: c.By, Why: c.Why}); err != nil {
 		return err
 	}
 	fmt.Printf("%s resolved.\n", report.Count(int64(len(c.IDs)), "difference"))

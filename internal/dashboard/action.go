@@ -24,6 +24,8 @@ type proposal struct {
 	// Back is the page of the action's subject.
 	Back     string
 	NeedsWhy bool
+	// Shown is hidden in the form, so that the decision can be held to what was on the screen.
+	Shown map[string]string
 
 	// At most one of these is set, to show what the action is about.
 	Plan        *heldPlan
@@ -119,6 +121,7 @@ func (s *Dashboard) carryOut(p proposal, by run.Signature) <-chan error {
 			a.EndedAt = time.Now()
 			if err != nil {
 				a.Problem = err.Error()
+				a.Waits = failure.Is(err, failure.Wait)
 			}
 		})
 		if failure.Is(err, failure.Unexpected, failure.Outage, failure.Setting) {

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -49,7 +50,11 @@ func approvalConsequences(plan *heldPlan) []string {
 		return []string{"The run goes on under the rule below, and its failed pages are tried again."}
 	}
 	says := []string{
-		fmt.Sprintf("%s in %s will be %s now.", report.Count(preview.Candidates, "row"), preview.Table, preview.Verb),
+		fmt.Sprintf("%s in %s will be %s.", report.Count(preview.Candidates, "row"), preview.Table, preview.Verb),
+	}
+	if preview.Backlog > 0 {
+		says = append(says, fmt.Sprintf("This also approves %s beyond max_rows, which later runs take without asking.",
+			report.Count(preview.Backlog, "further row")))
 	}
 	if preview.Expiring > 0 {
 		says = append(says, report.Count(preview.Expiring, "row")+" will be announced to their owners.")
@@ -64,7 +69,7 @@ func approvalConsequences(plan *heldPlan) []string {
 }
 
 func (s *Dashboard) proposeCancel(ctx context.Context, v *visit, desk operator.Desk) (proposal, error) {
-	r, err := s.Monitor.Run(ctx, v.text("run"))
+	r, err := v.monitor.Run(ctx, v.text("run"))
 	if err == nil && !r.Stored().Unfinalized() {
 		err = failure.Usage.Errorf("%s has already ended", r.Key)
 	}
@@ -101,23 +106,34 @@ func (s *Dashboard) proposeRestore(ctx context.Context, v *visit, desk operator.
 	}
 	p.Restores = &restore.Expected
 	p.Consequences = []string{
-		report.Count(expected, "row") + " will be put back. No row is overwritten: any that cannot return is listed.",
+		report.Count(expected, "row") + " will be put back. Any that cannot return is left as it is now, and listed.",
 		"First this pauses " + strings.Join(restore.Pauses, " and ") + ", whose next run could take the rows again. " +
 			"Mend the rule or the data before you resume.",
 	}
 	p.decide = func(ctx context.Context, by run.Signature, show progress) (operator.Work, error) {
-		return func(ctx context.Context) error {
-			tell := func(rows int64) {
-				show(func(a *activity) {
-					a.Outcome = fmt.Sprintf("%d of %s put back", rows, report.Count(expected, "row"))
-				})
-			}
-			result, err := restore.Do(ctx, by, tell)
-			show(func(a *activity) { a.Restored = &result })
-			return err
-		}, restore.Pause(ctx, by)
+		work := func(ctx context.Context) error { return restoreInTurn(ctx, restore, by, show) }
+		return work, restore.Pause(ctx, by)
 	}
 	return p, nil
+}
+
+// restoreInTurn waits for any other restore to end, since nobody is there to repeat this one.
+func restoreInTurn(ctx context.Context, restore *operator.Restore, by run.Signature, show progress) error {
+	tell := func(rows int64) {
+		show(func(a *activity) {
+			a.Outcome = fmt.Sprintf("%d of %s put back", rows, report.Count(restore.Expected.Rows(), "row"))
+		})
+	}
+	result, err := restore.Do(ctx, by, tell)
+	for errors.Is(err, undo.ErrAnotherRestore) {
+		show(func(a *activity) { a.Outcome = "waiting for another restore to end" })
+		result, err = restore.Do(ctx, by, tell)
+	}
+	show(func(a *activity) { a.Restored = &result })
+	if failure.Is(err, failure.Wait) { // No later launch goes on with a restore.
+		return failure.Hold.Wrap(err)
+	}
+	return err
 }
 
 func proposePause(_ context.Context, v *visit, desk operator.Desk) (proposal, error) {

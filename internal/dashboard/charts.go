@@ -145,10 +145,12 @@ func recentDates(j monitor.JobStatus) (marks []monitor.RunStatus) {
 	return marks
 }
 
-// jobGlance is a job's last date in one line: its worst run, with the reports of whichever run has them.
+// jobGlance is a job's last date in one line: its worst run, with the reports of all its runs.
 type jobGlance struct {
 	monitor.RunStatus
 	Timeline timeline
+	// ReportsOf is set if the reports are those of an earlier date.
+	ReportsOf schedule.Date
 }
 
 func glance(j monitor.JobStatus, now time.Time) *jobGlance {
@@ -157,10 +159,12 @@ func glance(j monitor.JobStatus, now time.Time) *jobGlance {
 	}
 	g := &jobGlance{RunStatus: worst(j.Occurrences()[0])}
 	g.Timeline = newTimeline(g.RunStatus, now)
-	for _, r := range slices.Backward(j.LatestMail()) {
-		if r.Reports.Expected > 0 {
-			g.Reports = r.Reports
-			g.NextReportAt = r.NextReportAt
+	g.Reports = monitor.Reports{}
+	for _, r := range j.LatestMail() {
+		g.Reports.Add(r.Reports)
+		g.NextReportAt = cmp.Or(r.NextReportAt, g.NextReportAt)
+		if r.Date != g.Date {
+			g.ReportsOf = r.Date
 		}
 	}
 	return g

@@ -17,14 +17,17 @@ import (
 	"github.com/nightjar-run/nightjar/internal/httpserver"
 	"github.com/nightjar-run/nightjar/internal/monitor"
 	"github.com/nightjar-run/nightjar/internal/operator"
+	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/retention"
 )
 
 // Dashboard is the pages, all of them behind the keys.
 type Dashboard struct {
-	Monitor *monitor.Monitor
-	Log     *zap.Logger
-	Keys    httpserver.Keys
+	Pool *postgres.Pool
+	Log  *zap.Logger
+	Keys httpserver.Keys
+	// Monitor returns a monitor that goes by the config as it is now. With an error, it goes by the one from start-up.
+	Monitor func() (*monitor.Monitor, error)
 	// Desk returns a desk that goes by the config as it is now.
 	Desk      func() (operator.Desk, error)
 	Retention retention.Config
@@ -55,7 +58,11 @@ func (s *Dashboard) Route(ctx context.Context, mux *http.ServeMux) (end func()) 
 		"GET /search":                  page(s, "search", s.searchPage),
 		"GET /actions/{action}":        page(s, "confirm", s.confirmPage),
 		"POST /actions/{action}":       s.timed(s.act),
-		"GET /{unknown}":               s.timed(noSuchPage),
+		// A pattern for every other path would clash with those of the page API.
+		"GET /{unknown}":    s.timed(noSuchPage),
+		"GET /jobs/":        s.timed(noSuchPage),
+		"GET /reports/":     s.timed(noSuchPage),
+		"GET /differences/": s.timed(noSuchPage),
 	} {
 		mux.Handle(pattern, s.Keys.Guard(guard.Handler(handler)))
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/nightjar-run/nightjar/internal/failure"
+	"github.com/nightjar-run/nightjar/internal/monitor"
 	"github.com/nightjar-run/nightjar/internal/operator"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/reconcile"
@@ -58,11 +59,14 @@ func (s *Dashboard) differencesPage(ctx context.Context, v *visit) (d difference
 	if err != nil {
 		return d, err
 	}
-	d.Jobs, err = s.jobsBeside(ctx, d.Job)
+	d.Jobs, err = v.jobsBeside(ctx, d.Job)
+	if err == nil {
+		err = v.checkAccount(ctx, d.Filter)
+	}
 	if err != nil {
 		return d, err
 	}
-	tallies, err := reconcile.Tally(ctx, s.Monitor.Pool, d.Filter)
+	tallies, err := reconcile.Tally(ctx, s.Pool, d.Filter)
 	if err != nil {
 		return d, err
 	}
@@ -80,6 +84,18 @@ func (s *Dashboard) differencesPage(ctx context.Context, v *visit) (d difference
 	return d, err
 }
 
+// checkAccount refuses an account that has had no run, since an empty list would read as good news.
+func (v *visit) checkAccount(ctx context.Context, f reconcile.Filter) error {
+	if f.Account == "" {
+		return nil
+	}
+	_, runs, err := v.monitor.Runs(ctx, monitor.RunFilter{Job: f.Job, Account: f.Account}, postgres.Part{})
+	if err == nil && runs == 0 {
+		return failure.NotFound.Errorf("no account %q has been reconciled. Upper and lower case count", f.Account)
+	}
+	return err
+}
+
 func (s *Dashboard) listDifferences(
 	ctx context.Context, v *visit, f reconcile.Filter, total int64,
 ) (paged[reconcile.Difference], error) {
@@ -87,7 +103,7 @@ func (s *Dashboard) listDifferences(
 		if int64(part.Skip) >= total {
 			return nil, total, nil
 		}
-		list, err := reconcile.List(ctx, s.Monitor.Pool, f, part)
+		list, err := reconcile.List(ctx, s.Pool, f, part)
 		return list, total, err
 	})
 }
@@ -97,8 +113,14 @@ func (s *Dashboard) differencesCSV(w http.ResponseWriter, v *visit) error {
 	if err != nil {
 		return err
 	}
+	// Once the file has begun, no error page can take its place. So its first line is read beforehand.
+	ctx, cancel := context.WithTimeout(v.Context(), patience)
+	defer cancel()
+	if _, err := reconcile.List(ctx, s.Pool, f, postgres.Part{Most: 1}); err != nil {
+		return err
+	}
 	asCSV(w, "differences-"+string(f.Status))
-	if reconcile.WriteCSV(w, reconcile.Differences(v.Context(), s.Monitor.Pool, f)) != nil {
+	if reconcile.WriteCSV(w, reconcile.Differences(v.Context(), s.Pool, f)) != nil {
 		panic(http.ErrAbortHandler) // The browser must not take half a file for a whole one.
 	}
 	return nil
@@ -129,7 +151,7 @@ type differenceData struct {
 const nearbyDays = 3
 
 func (s *Dashboard) differencePage(ctx context.Context, v *visit) (d differenceData, err error) {
-	pool := s.Monitor.Pool
+	pool := s.Pool
 	d.Difference, err = findDifference(ctx, pool, v.PathValue("id"))
 	if err != nil {
 		return d, err
@@ -169,8 +191,14 @@ func proposeResolution(ctx context.Context, v *visit, desk operator.Desk) (p pro
 		"Their records leave matching, and your name and reason go into the evidence. No payment is changed.",
 		"This cannot be taken back. If one of the records changes later, it comes up as a new difference.",
 	}
+	if slices.ContainsFunc(p.Differences, func(d reconcile.Difference) bool { return d.Status == reconcile.Waiting }) {
+		p.Consequences = append(p.Consequences,
+			"A waiting payment can then no longer be matched. If its partner arrives, that is a new difference.")
+	}
+	p.Shown = map[string]string{"seen": string(reconcile.SeenOf(p.Differences))}
+	seen := reconcile.Seen(v.PostFormValue("seen"))
 	p.decide = func(ctx context.Context, by run.Signature, _ progress) (operator.Work, error) {
-		return nil, reconcile.Resolve(ctx, desk.Pool, ids, by.By, by.Why)
+		return nil, reconcile.Resolve(ctx, desk.Pool, ids, &seen, by)
 	}
 	return p, nil
 }

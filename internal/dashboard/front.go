@@ -22,7 +22,7 @@ type frontData struct {
 
 func (s *Dashboard) frontPage(ctx context.Context, v *visit) (d frontData, err error) {
 	v.Title = "Tonight"
-	d.Status, err = s.Monitor.Status(ctx)
+	d.Status, err = v.monitor.Status(ctx)
 	if err != nil {
 		return d, err
 	}

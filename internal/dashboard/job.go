@@ -18,20 +18,18 @@ import (
 
 // jobsBeside returns the jobs to choose from in a filter. It refuses a chosen one that the database has never seen,
 // since an empty list would read as good news.
-func (s *Dashboard) jobsBeside(ctx context.Context, chosen string) ([]string, error) {
-	names := run.Names(s.Monitor.Jobs)
+func (v *visit) jobsBeside(ctx context.Context, chosen string) ([]string, error) {
+	names := run.Names(v.monitor.Jobs)
 	if chosen == "" || slices.Contains(names, chosen) {
 		return names, nil
 	}
-	_, err := run.In(s.Monitor.Pool).Job(ctx, chosen)
+	_, err := run.In(v.monitor.Pool).Job(ctx, chosen)
 	return append(names, chosen), err
 }
 
-func (s *Dashboard) listRuns(
-	ctx context.Context, v *visit, field string, f monitor.RunFilter,
-) (paged[monitor.RunStatus], error) {
+func (v *visit) listRuns(ctx context.Context, field string, f monitor.RunFilter) (paged[monitor.RunStatus], error) {
 	return readPage(v, field, func(part postgres.Part) ([]monitor.RunStatus, int64, error) {
-		return s.Monitor.Runs(ctx, f, part)
+		return v.monitor.Runs(ctx, f, part)
 	})
 }
 
@@ -47,10 +45,10 @@ type jobData struct {
 func (s *Dashboard) jobPage(ctx context.Context, v *visit) (d jobData, err error) {
 	name := v.pathText("job")
 	v.Title = name
-	if _, err := run.In(s.Monitor.Pool).Job(ctx, name); err != nil {
+	if _, err := run.In(s.Pool).Job(ctx, name); err != nil {
 		return d, err
 	}
-	status, err := s.Monitor.Status(ctx)
+	status, err := v.monitor.Status(ctx)
 	if err != nil {
 		return d, err
 	}
@@ -62,12 +60,12 @@ func (s *Dashboard) jobPage(ctx context.Context, v *visit) (d jobData, err error
 	if err != nil {
 		return d, err
 	}
-	d.Listed, err = s.listRuns(ctx, v, "page", monitor.RunFilter{Job: name, Date: d.Date})
+	d.Listed, err = v.listRuns(ctx, "page", monitor.RunFilter{Job: name, Date: d.Date})
 	if err != nil || len(d.Listed.Rows) == 0 {
 		return d, err
 	}
 	sample := d.Listed.Rows[0]
-	days, err := s.Monitor.History(ctx, name, sample.Traits, historyDays)
+	days, err := v.monitor.History(ctx, name, sample.Traits, historyDays)
 	if err != nil || len(days) == 0 {
 		return d, err
 	}

@@ -79,5 +79,16 @@
   document.addEventListener("visibilitychange", () => {
     if (!document.hidden && Number(document.getElementById("page").dataset.refresh) > 0) update().then(schedule);
   });
+  // A second click would be refused, and that refusal would hide that the first one has worked.
+  let confirmed = false;
+  document.addEventListener("submit", (event) => {
+    if (event.target.method !== "post") return;
+    if (confirmed) event.preventDefault();
+    confirmed = true;
+  });
+  // A confirmation that the Back button brings back from memory would still say that nothing has been changed.
+  window.addEventListener("pageshow", (event) => {
+    if (event.persisted && confirmed) location.reload();
+  });
   schedule();
 })();

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nightjar-run/nightjar/internal/failure"
 	"github.com/nightjar-run/nightjar/internal/mail"
+	"github.com/nightjar-run/nightjar/internal/monitor"
 	"github.com/nightjar-run/nightjar/internal/postgres"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
@@ -36,6 +37,8 @@ type frame struct {
 	// CanAct says that there is an admin token, so that actions are offered.
 	CanAct   bool
 	Activity []activity
+	// ConfigProblem says why the config file does not load just now.
+	ConfigProblem string
 }
 
 // view is what a page's template sees.
@@ -48,6 +51,7 @@ type view[Data any] struct {
 type visit struct {
 	*http.Request
 	frame
+	monitor *monitor.Monitor
 }
 
 // maxText is the most characters in a field of a request.
@@ -104,12 +108,11 @@ func render[Data any](w http.ResponseWriter, status int, name string, v view[Dat
 
 // timed answers with an error page if the handler has not answered in time, whatever it is waiting for.
 func (s *Dashboard) timed(handle handler) http.Handler {
-	var late bytes.Buffer
-	_ = templates.ExecuteTemplate(&late, "problem.html", view[string]{ // A test reads this page.
-		frame{Title: "The database does not answer", QueueURL: s.QueueURL, Refresh: soon}, triesAgain,
-	})
-	limited := http.TimeoutHandler(s.serve(handle), patience, late.String())
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var late bytes.Buffer
+		problem := outage(r, frame{Title: "The database does not answer", QueueURL: s.QueueURL})
+		_ = templates.ExecuteTemplate(&late, "problem.html", problem) // A test reads this page.
+		limited := http.TimeoutHandler(s.serve(handle), patience, late.String())
 		setHeaders(w.Header())
 		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
 		limited.ServeHTTP(w, r)
@@ -137,16 +140,28 @@ func asCSV(w http.ResponseWriter, name string) {
 	w.Header().Set("Content-Disposition", `attachment; filename="`+name+`.csv"`)
 }
 
-const triesAgain = "nothing can be shown just now. This page tries again by itself"
+// outage is the page for a request that the database has failed. A page is tried again, and an action never is.
+func outage(r *http.Request, f frame) view[string] {
+	if r.Method == http.MethodPost {
+		f.Refresh = never
+		return view[string]{f, "the action may not have been carried out. Look at its page before you confirm it again"}
+	}
+	f.Refresh = soon
+	return view[string]{f, "nothing can be shown just now. This page tries again by itself"}
+}
 
 // serve reads the database's time for the handler, and turns its error into a page.
 func (s *Dashboard) serve(handle handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		v := &visit{r, frame{QueueURL: s.QueueURL, Refresh: usually, CanAct: s.Keys.Admin != ""}}
+		v := &visit{Request: r, frame: frame{QueueURL: s.QueueURL, Refresh: usually, CanAct: s.Keys.Admin != ""}}
 		ctx, cancel := context.WithTimeout(r.Context(), patience)
 		defer cancel()
 		var err error
-		v.Now, err = postgres.Now(ctx, s.Monitor.Pool)
+		v.monitor, err = s.Monitor()
+		if err != nil {
+			v.ConfigProblem = err.Error()
+		}
+		v.Now, err = postgres.Now(ctx, s.Pool)
 		if err == nil {
 			err = handle(w, v)
 		}
@@ -173,7 +188,7 @@ func (s *Dashboard) explain(w http.ResponseWriter, v *visit, err error) {
 		s.Log.Warn("request_failed", zap.String("class", postgres.Class(err)), zap.Error(err))
 		status = http.StatusServiceUnavailable
 		problem.Title = "The database cannot be read"
-		problem.Data, problem.Refresh = triesAgain, soon
+		problem = outage(v.Request, problem.frame)
 	}
 	_ = render(w, status, "problem", problem) // A test reads this page.
 }

@@ -77,7 +77,7 @@ func (d runData) IsPruned() bool { return retention.HasLostOutcomes(d.Stored()) 
 
 func (s *Dashboard) runPage(ctx context.Context, v *visit) (d runData, err error) {
 	v.Title = v.pathText("key")
-	d.RunStatus, err = s.Monitor.Run(ctx, v.Title)
+	d.RunStatus, err = v.monitor.Run(ctx, v.Title)
 	if failure.Is(err, failure.NotFound) {
 		return d, failure.NotFound.Errorf("there is no run %q. The runs of a job that has several a day are summed "+
 			"into one for each day after %s", v.Title, s.reportsKeptFor())
@@ -110,8 +110,8 @@ func (s *Dashboard) addHeldPlan(ctx context.Context, v *visit, d *runData) error
 }
 
 func (s *Dashboard) addResults(ctx context.Context, v *visit, d *runData) error {
-	pool := s.Monitor.Pool
-	settled, settledErr := s.Monitor.BurnDown(ctx, d.ID)
+	pool := s.Pool
+	settled, settledErr := v.monitor.BurnDown(ctx, d.ID)
 	d.Sending = newSendingChart(d.RunStatus, settled, v.Now)
 	copies, copiesErr := undo.RunsWithCopies(ctx, pool, []int64{d.ID})
 	d.HasCopies = len(copies) > 0 && !d.Stored().Unfinalized()

@@ -49,7 +49,7 @@ func (s *Dashboard) searchPage(ctx context.Context, v *visit) (d searchData, err
 }
 
 func (s *Dashboard) searchAccounts(ctx context.Context, v *visit, d *searchData) (err error) {
-	pool := s.Monitor.Pool
+	pool := s.Pool
 	d.Reports, err = readPage(v, "reports", func(part postgres.Part) ([]delivery.Entry, int64, error) {
 		address, _ := mail.ParseAddress(d.Text) // It may be pasted with a name, or be no address.
 		return delivery.Search(ctx, pool, d.Text, address.Email, part)
@@ -63,7 +63,7 @@ func (s *Dashboard) searchAccounts(ctx context.Context, v *visit, d *searchData)
 	if err != nil {
 		return err
 	}
-	d.Runs, err = s.listRuns(ctx, v, "runs", monitor.RunFilter{Account: d.Text})
+	d.Runs, err = v.listRuns(ctx, "runs", monitor.RunFilter{Account: d.Text})
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (s *Dashboard) searchAccounts(ctx context.Context, v *visit, d *searchData)
 
 func (s *Dashboard) searchPayments(ctx context.Context, v *visit, d *searchData) (err error) {
 	stretch, _ := strconv.ParseUint(v.FormValue("stretch"), 10, 16) // Anything else is the first.
-	d.Records, err = reconcile.FindRecords(ctx, s.Monitor.Pool, reconcile.Filter{Reference: d.Text}, int(stretch))
+	d.Records, err = reconcile.FindRecords(ctx, s.Pool, reconcile.Filter{Reference: d.Text}, int(stretch))
 	d.FurtherBack = v.with("stretch", strconv.Itoa(int(stretch)+1))
 	return err
 }

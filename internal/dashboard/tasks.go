@@ -23,8 +23,10 @@ type activity struct {
 	What, By, Link string
 	// Outcome says how far it has got, and Problem why it did not end well.
 	Outcome, Problem string
-	EndedAt          time.Time
-	Restored         *undo.Result
+	// Waits says that the decision stands, and that the problem only puts the work off to a later launch.
+	Waits    bool
+	EndedAt  time.Time
+	Restored *undo.Result
 }
 
 // tasks runs what outlives the request that started it.

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -19,6 +20,8 @@ type Filter struct {
 	Job, Account string
 	Date         schedule.Date
 	States       []State
+	// Before leaves out the deliveries that have this id or a later one.
+	Before int64
 }
 
 // Entry is a delivery as operators see it.
@@ -29,7 +32,8 @@ type Event = historyListRow
 
 func (f Filter) params(most int) deliveryFindParams {
 	p := deliveryFindParams{
-		Ids: f.IDs, Job: f.Job, Date: string(f.Date), Account: f.Account, Before: math.MaxInt64, Most: most,
+		Ids: f.IDs, Job: f.Job, Date: string(f.Date), Account: f.Account, Most: most,
+		Before: cmp.Or(f.Before, math.MaxInt64),
 	}
 	for _, state := range f.States {
 		p.States = append(p.States, string(state))

@@ -34,7 +34,7 @@ const maxDays = 1000
 // Validate refuses a period that is empty or too long.
 func (r Request) Validate() error {
 	if r.To < r.From || r.From.Add(maxDays) <= r.To {
-		return failure.InArgument("--from", "must not be after --to, nor %d days or more before it", maxDays)
+		return failure.Usage.Errorf("the first date must not be after the last, nor %d days or more before it", maxDays)
 	}
 	return nil
 }

@@ -47,6 +47,18 @@ func (j *JobStatus) sumUpDay(ctx context.Context, q *querySet) (err error) {
 	return err
 }
 
+func (j *JobStatus) findUntold(ctx context.Context, q *querySet) error {
+	if len(j.Runs) < 2 {
+		return nil
+	}
+	latest := j.Runs[0]
+	found, err := q.lastRunWithUntold(ctx, lastRunWithUntoldParams{Job: j.Job, Date: latest.Date, OtherThan: latest.ID})
+	if len(found) > 0 {
+		j.untoldBefore = &found[0]
+	}
+	return err
+}
+
 // LatestRuns returns the job's listed runs on its last date, without those that have been replaced.
 func (j JobStatus) LatestRuns() []RunStatus {
 	return slices.DeleteFunc(slices.Clone(j.Runs), func(r RunStatus) bool {
@@ -117,7 +129,7 @@ func (j JobStatus) Occurrences() (groups [][]RunStatus) {
 func (j JobStatus) LatestMail() []RunStatus {
 	at := slices.IndexFunc(j.Runs, func(r RunStatus) bool { return r.Reports.Expected > 0 })
 	if j.Frequent() && at >= 0 {
-		return j.Runs[at : at+1]
+		return slices.DeleteFunc(slices.Clone(j.Runs), func(r RunStatus) bool { return r.Date != j.Runs[at].Date })
 	}
 	return j.LatestRuns()
 }

@@ -34,7 +34,7 @@ func notesOn(s *Status) []Note {
 	return notes
 }
 
-// notesOnRuns speaks of the job's latest occurrence.
+// notesOnRuns speaks of the job's latest occurrence, and of the accounts that were not told earlier on its date.
 func notesOnRuns(j JobStatus) (notes []Note) {
 	if len(j.Runs) == 0 {
 		return nil
@@ -42,10 +42,7 @@ func notesOnRuns(j JobStatus) (notes []Note) {
 	latest := j.Occurrences()[0]
 	cancelled := slices.DeleteFunc(slices.Clone(latest), func(r RunStatus) bool { return r.State != run.Cancelled })
 	if len(cancelled) > 0 {
-		text := cancelled[0].Key + " was cancelled"
-		if more := int64(len(cancelled) - 1); more > 0 {
-			text += " (and " + report.Count(more, "more run") + ")"
-		}
+		text := cancelled[0].Key + " was cancelled" + andOthersOf(int64(len(cancelled)))
 		notes = append(notes, Note{Job: j.Job, Run: cancelled[0].Key, Text: text})
 	}
 	if r := latest[0]; r.FinalizedAt != nil && len(r.Summary.Left) > 0 {
@@ -53,7 +50,19 @@ func notesOnRuns(j JobStatus) (notes []Note) {
 			notes, Note{Job: j.Job, Run: r.Key, Text: r.Key + " has " + strings.Join(r.Summary.Left, " and ")},
 		)
 	}
+	if r := j.untoldBefore; r != nil {
+		text := r.Key + " has " + report.Count(r.Accounts, "account") + " not told" + andOthersOf(r.Runs)
+		notes = append(notes, Note{Job: j.Job, Run: r.Key, Text: text})
+	}
 	return notes
+}
+
+// andOthersOf ends a note that names the first of so many runs.
+func andOthersOf(runs int64) string {
+	if runs == 1 {
+		return ""
+	}
+	return " (and " + report.Count(runs-1, "more run") + ")"
 }
 
 // Sending words how the reports stand.
@@ -69,6 +78,8 @@ func (s *Status) Sending() string {
 			Clock(s.NextReportAt, s.Now, schedule.Zone{}), schedule.Brief(s.NextReportAt.Sub(s.Now))))
 	case slices.ContainsFunc(s.Runs, RunStatus.AwaitsMail):
 		parts = append(parts, "some reports wait for the other jobs that share them")
+	case slices.ContainsFunc(s.Jobs, func(j JobStatus) bool { return !j.MailAt.IsZero() }):
+		parts = append(parts, "some reports will be written after their job's last run of the day")
 	default:
 		parts = append(parts, "no report is waiting")
 	}

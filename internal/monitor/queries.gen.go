@@ -279,6 +279,74 @@ func (q *querySet) jobsWaiting(ctx context.Context) ([]jobsWaitingRow, error) {
 	return items, nil
 }
 
+const lastRunWithUntold = `-- name: lastRunWithUntold :many
+SELECT key, (counts ->> 'accounts_without_recipient')::bigint AS accounts, count(*) OVER () AS runs FROM nightjar.runs
+WHERE job = $1 AND date = $2 AND id <> $3 AND counts -> 'accounts_without_recipient' <> '0'
+ORDER BY id DESC LIMIT 1
+`
+
+type lastRunWithUntoldParams struct {
+	Job       string        `json:"job"`
+	Date      schedule.Date `json:"date"`
+	OtherThan int64         `json:"other_than"`
+}
+
+type lastRunWithUntoldRow struct {
+	Key      string `json:"key"`
+	Accounts int64  `json:"accounts"`
+	Runs     int64  `json:"runs"`
+}
+
+// lastRunWithUntold finds the newest of a date's other runs that left an account untold, and counts all such runs.
+func (q *querySet) lastRunWithUntold(ctx context.Context, arg lastRunWithUntoldParams) ([]lastRunWithUntoldRow, error) {
+	rows, err := q.db.Query(ctx, lastRunWithUntold, arg.Job, arg.Date, arg.OtherThan)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []lastRunWithUntoldRow{}
+	for rows.Next() {
+		var i lastRunWithUntoldRow
+		if err := rows.Scan(&i.Key, &i.Accounts, &i.Runs); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const mailOwed = `-- name: mailOwed :many
+SELECT job, min(ends_at)::timestamptz AS due FROM nightjar.unmailed WHERE ends_at > now() GROUP BY 1
+`
+
+type mailOwedRow struct {
+	Job string    `json:"job"`
+	Due time.Time `json:"due"`
+}
+
+func (q *querySet) mailOwed(ctx context.Context) ([]mailOwedRow, error) {
+	rows, err := q.db.Query(ctx, mailOwed)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []mailOwedRow{}
+	for rows.Next() {
+		var i mailOwedRow
+		if err := rows.Scan(&i.Job, &i.Due); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const noticeDelete = `-- name: noticeDelete :exec
 DELETE FROM nightjar.notices WHERE channel = $1 AND name = $2 AND subject = $3
 `

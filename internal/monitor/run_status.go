@@ -95,6 +95,17 @@ type Reports struct {
 	Resent    int64 `json:"resent"`
 }
 
+// Add adds the reports of another run.
+func (r *Reports) Add(other Reports) {
+	r.Expected += other.Expected
+	r.Pending += other.Pending
+	r.Sent += other.Sent
+	r.Failed += other.Failed
+	r.Uncertain += other.Uncertain
+	r.Cancelled += other.Cancelled
+	r.Resent += other.Resent
+}
+
 func (r Reports) String() string {
 	if r.Expected == 0 {
 		return "none"

@@ -68,6 +68,10 @@ type JobStatus struct {
 	Differences int64     `json:"open_differences"`
 	// Unpaired is the payments that have no partner yet, and are no differences so far.
 	Unpaired reconcile.Sum `json:"waiting_payments"`
+	// MailAt is when the results that wait for the day's last run will be written into reports.
+	MailAt time.Time `json:"-"`
+	// untoldBefore is set if an earlier run of the job's last date has left an account untold.
+	untoldBefore *lastRunWithUntoldRow
 	// Runs is this job's part of Status.Runs, newest first.
 	Runs []RunStatus `json:"-"`
 }
@@ -161,6 +165,10 @@ func (m *Monitor) describeJobs(ctx context.Context, q *querySet, s *Status, tall
 	if err != nil {
 		return err
 	}
+	owed, err := q.mailOwed(ctx)
+	if err != nil {
+		return err
+	}
 	for _, job := range m.Jobs {
 		spec := job.Spec()
 		s.Jobs = append(s.Jobs, JobStatus{Spec: spec, Job: spec.Name, NextRun: spec.Next(s.Now).At})
@@ -190,12 +198,15 @@ func (m *Monitor) describeJobs(ctx context.Context, q *querySet, s *Status, tall
 				j.waitingSince = row.Since
 			}
 		}
+		if at := slices.IndexFunc(owed, func(row mailOwedRow) bool { return row.Job == j.Job }); at >= 0 {
+			j.MailAt = owed[at].Due
+		}
 		for _, r := range s.Runs {
 			if r.Job == j.Job {
 				j.Runs = append(j.Runs, r)
 			}
 		}
-		if err := j.sumUpDay(ctx, q); err != nil {
+		if err := cmp.Or(j.sumUpDay(ctx, q), j.findUntold(ctx, q)); err != nil {
 			return err
 		}
 	}

@@ -107,7 +107,7 @@ type Filter struct {
 
 // List returns a part of the matching differences, oldest first.
 func List(ctx context.Context, pool *postgres.Pool, f Filter, part postgres.Part) ([]Difference, error) {
-	return listAfter(ctx, pool, f, 0, part)
+	return readAfter(ctx, pool, f, 0, part)
 }
 
 // Differences yields all the matching differences, oldest first, reading a few at a time.
@@ -115,7 +115,7 @@ func Differences(ctx context.Context, pool *postgres.Pool, f Filter) iter.Seq2[D
 	const atOnce = 5000
 	return func(yield func(Difference, error) bool) {
 		for after := int64(0); ; {
-			batch, err := listAfter(ctx, pool, f, after, postgres.Part{Most: atOnce})
+			batch, err := readAfter(ctx, pool, f, after, postgres.Part{Most: atOnce})
 			if err != nil {
 				yield(Difference{}, err)
 				return
@@ -133,28 +133,34 @@ func Differences(ctx context.Context, pool *postgres.Pool, f Filter) iter.Seq2[D
 	}
 }
 
-func listAfter(
+// readAfter is listAfter in a transaction of its own.
+func readAfter(
 	ctx context.Context, pool *postgres.Pool, f Filter, after int64, part postgres.Part,
 ) (list []Difference, err error) {
-	which := differenceListParams{
+	limits := postgres.Limits{ReadOnly: true, Silence: 10 * time.Second}
+	err = postgres.Tx(ctx, pool, limits, func(tx pgx.Tx) (err error) {
+		list, err = listAfter(ctx, tx, f, after, part)
+		return err
+	})
+	return list, failure.While("listing the differences", err)
+}
+
+func listAfter(ctx context.Context, tx pgx.Tx, f Filter, after int64, part postgres.Part) ([]Difference, error) {
+	// Until fresh rows are analysed, the planner would sort all of them for each batch.
+	if _, err := tx.Exec(ctx, "SET LOCAL enable_sort = off"); err != nil {
+		return nil, err
+	}
+	rows, err := queries(tx).differenceList(ctx, differenceListParams{
 		ID: f.ID, Status: string(f.Status), Job: f.Job, Account: f.Account, Reference: f.Reference,
 		Type:  string(f.Type),
 		First: string(cmp.Or(f.From, firstDate)), Last: string(cmp.Or(f.To, lastDate)),
 		After: after, Skip: part.Skip, Most: part.Most,
-	}
-	err = postgres.Tx(ctx, pool, postgres.Limits{ReadOnly: true, Silence: 10 * time.Second}, func(tx pgx.Tx) error {
-		// Until fresh rows are analysed, the planner would sort all of them for each batch.
-		if _, err := tx.Exec(ctx, "SET LOCAL enable_sort = off"); err != nil {
-			return err
-		}
-		rows, err := queries(tx).differenceList(ctx, which)
-		list = make([]Difference, len(rows))
-		for i, row := range rows {
-			list[i] = row.difference()
-		}
-		return err
 	})
-	return list, failure.While("listing the differences", err)
+	list := make([]Difference, len(rows))
+	for i, row := range rows {
+		list[i] = row.difference()
+	}
+	return list, err
 }
 
 func (row differenceListRow) difference() Difference {
@@ -199,35 +205,6 @@ func (d Difference) Provider() string {
 // Internal writes the ledger's side in the same way.
 func (d Difference) Internal() string {
 	return strings.TrimSpace(d.InternalAmount + " " + d.InternalCurrency)
-}
-
-// Resolve closes all of the differences or none, noting who did and why.
-func Resolve(ctx context.Context, pool *postgres.Pool, ids []int64, who, why string) error {
-	return postgres.Tx(ctx, pool, postgres.Limits{Silence: 10 * time.Second}, func(tx pgx.Tx) error {
-		accounts, err := queries(tx).differenceAccounts(ctx, ids)
-		if err != nil {
-			return err
-		}
-		resolved := map[int64]bool{}
-		for _, a := range accounts {
-			if err := lockAccount(ctx, tx, a.Job, a.Account); err != nil {
-				return err
-			}
-			rows, err := queries(tx).differenceResolve(ctx,
-				differenceResolveParams{Job: a.Job, Account: a.Account, Ids: ids, Who: who, Why: why})
-			if err != nil {
-				return err
-			}
-			for _, id := range rows {
-				resolved[id] = true
-			}
-		}
-		if at := slices.IndexFunc(ids, func(id int64) bool { return !resolved[id] }); at >= 0 {
-			return failure.Usage.Errorf(
-				"%d is not an unresolved difference, so none was resolved; `nightjar differences` lists them", ids[at])
-		}
-		return nil
-	})
 }
 
 // WriteCSV exports differences. No cell starts with a character that a spreadsheet would run as a formula.

@@ -189,7 +189,8 @@ func (f *fixture) expect(status reconcile.Status, want string) {
 func (f *fixture) resolve(reference string) {
 	for _, d := range f.differences(reconcile.Open) {
 		if d.Reference == reference {
-			f.Must(reconcile.Resolve(f.t.Context(), f.Pool, []int64{d.ID}, "Finance", "known"))
+			f.Must(reconcile.Resolve(f.t.Context(), f.Pool, []int64{d.ID}, nil,
+				run.Signature{By: "Finance", Why: "known"}))
 		}
 	}
 }

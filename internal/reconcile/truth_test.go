@@ -270,7 +270,7 @@ func TestAHeldRunDoesNotPutBackAnOlderReading(t *testing.T) {
 	f.night(1)
 	f.book(charge("a", 2, 1))
 	f.file("2", charge("b", 1, 2).as("unheard_of"))
-	if err := f.launch(2, 2, false); err == nil || !strings.Contains(err.Error(), `the kind "unheard_of" is not known`) {
+	if err := f.launch(2, 2, false); err == nil || !strings.Contains(err.Error(), `"unheard_of" is not known`) {
 		t.Fatalf("an unknown kind gives %v", err)
 	}
 	f.Exec("UPDATE ledger SET amount = 3")

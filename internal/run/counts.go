@@ -26,6 +26,8 @@ const (
 	Remaining       Counter = "remaining" // Rows that still matched at the end. A cancelled run has not counted them.
 	Matched         Counter = "matched"
 	Runs            Counter = "runs" // The runs that a folded run stands for.
+	// Untold counts the accounts that had news and no usable recipient.
+	Untold Counter = "accounts_without_recipient"
 )
 
 const (

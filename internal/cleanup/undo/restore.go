@@ -90,12 +90,15 @@ const (
 
 var pageLimits = postgres.Limits{Lock: time.Second, Silence: 30 * time.Second, GiveWay: true}
 
+// ErrAnotherRestore means that a restore has not begun, because a live process is working on another.
+var ErrAnotherRestore = failure.Wait.Errorf("another restore is under way; repeat the command when it has ended")
+
 // Restore works the pages, newest first. Only one restore works at a time. It returns what was done even if it fails.
 func (p *Plan) Restore(ctx context.Context, pool *postgres.Pool, holder string, by run.Signature) (Result, error) {
 	var total Result
 	lease := postgres.NewLease(pool, "restore", holder, leaseTerm)
 	if err := lease.Await(ctx); errors.Is(err, postgres.ErrLeaseTaken) {
-		return total, failure.Wait.Errorf("another restore is under way; repeat the command when it has ended")
+		return total, ErrAnotherRestore
 	} else if err != nil {
 		return total, err
 	}

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -137,7 +138,8 @@ func (d *Dispatcher) expectAllSent(ctx context.Context, job string) error {
 	pending, err := d.Ledger.AnyDue(ctx, job, anyHorizon)
 	if err != nil || pending {
 		return failure.Wait.Errorf(
-			"some reports of %s are not sent yet; the next launch, or a delivery-worker, sends them", job)
+			"some reports of %s are not sent yet; the next launch, or a delivery-worker, sends them",
+			cmp.Or(job, "the jobs"))
 	}
 	return nil
 }

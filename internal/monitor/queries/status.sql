@@ -24,6 +24,15 @@ SELECT c.key::text AS counter, sum(c.value::bigint)::bigint AS total
 FROM nightjar.runs r, jsonb_each_text(r.counts) AS c (key, value)
 WHERE r.job = @job AND r.date = @date AND r.id <> ALL(@listed::bigint[]) AND r.counts -> 'candidates' <> '0' GROUP BY 1;
 
+-- name: lastRunWithUntold :many
+-- lastRunWithUntold finds the newest of a date's other runs that left an account untold, and counts all such runs.
+SELECT key, (counts ->> 'accounts_without_recipient')::bigint AS accounts, count(*) OVER () AS runs FROM nightjar.runs
+WHERE job = @job AND date = @date AND id <> @other_than AND counts -> 'accounts_without_recipient' <> '0'
+ORDER BY id DESC LIMIT 1;
+
+-- name: mailOwed :many
+SELECT job, min(ends_at)::timestamptz AS due FROM nightjar.unmailed WHERE ends_at > now() GROUP BY 1;
+
 -- name: jobsWaiting :many
 SELECT job, min(since)::timestamptz AS since FROM nightjar.places
 WHERE state <> 'working' AND expires_at > clock_timestamp() GROUP BY 1;
