@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	rounds = flag.Int("rounds", 5, "rounds of each comparison")
+	rounds = flag.Int("rounds", 3, "rounds of each comparison")
 	only   = flag.String(
 		"only", "", "run the groups that match: send, distant, fleet, night, csv, stripe, pages, tenfold, idle, wide, "+
 			"frequent, lookback, removal, neighbour, export, upgrade, warnings",
