@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/nightjar-run/nightjar/internal/failure"
 )
@@ -52,12 +53,15 @@ func (p *Pool) givingWay(ctx context.Context, tx pgx.Tx, work func(pgx.Tx) error
 			case <-time.After(wait):
 			}
 			var cancelled bool
-			var table string
+			var table pgtype.Text
 			look, cancel := Uncancelled(ctx)
 			// If a look fails, the transaction's own limits still hold.
 			if p.conns.QueryRow(look, giveWaySQL, backend).Scan(&cancelled, &table) == nil && !gaveWay {
 				gaveWay = cancelled
-				awaited = table
+				// A look may come just after a wait has timed out, and must not forget what that wait was for.
+				if table.Valid || cancelled {
+					awaited = table.String
+				}
 			}
 			cancel()
 		}
