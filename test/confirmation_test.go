@@ -102,6 +102,7 @@ func TestOnlyTheReportsThatWereShownAreCancelled(t *testing.T) {
 
 	// With one sent, the list is as long as it was, but the new report was never on the screen.
 	first := w.text("SELECT min(id) FROM nightjar.deliveries WHERE account <> ''")
+	w.contains(w.page(200, site, "/actions/retry-reports?id="+first), "The mail goes at once")
 	w.act(site, "/actions/retry-reports?id="+first)
 	w.lacks(w.awaitPage(site, "/", `class="state done"`), `class="state stopped"`)
 	w.expect(states, "sent pending pending pending")
@@ -110,7 +111,69 @@ func TestOnlyTheReportsThatWereShownAreCancelled(t *testing.T) {
 	w.contains(w.page(400, site, "/actions/cancel-reports?id="+first), "has already been sent")
 }
 
-func TestARestoreWaitsForTheOneBeforeIt(t *testing.T) {
+func TestAReportThatHasChangedSinceItWasShownIsLeftAlone(t *testing.T) {
+	w := newWorld(t).items(3, "", recently.Add(3*time.Hour).Format("send_at = '15:04'"))
+	w.run(4, "cleanup", "items")
+	site := w.serveAdmin()
+	change := func(verb, account string) { w.run(0, "nightjar", "deliveries", verb, "--account", account) }
+	revive := func(account string) {
+		w.run(0, "nightjar", "deliveries", "retry", "--account", account, "--state", "cancelled")
+	}
+	const states = "SELECT string_agg(state, ' ' ORDER BY account) FROM nightjar.deliveries WHERE account <> ''"
+	const retryCancelled = "/actions/retry-reports?state=cancelled"
+	const cancelPending = "/actions/cancel-reports?state=pending"
+	sendSecond := "/actions/retry-reports?id=" + w.text("SELECT id FROM nightjar.deliveries WHERE account = '2'")
+	change("cancel", "1")
+	cancelled := w.formOf(site, retryCancelled)
+	pending := w.formOf(site, cancelPending)
+	second := w.formOf(site, sendSecond)
+
+	// Two reports change places, so each list is as long as it was and has no newer report.
+	revive("1")
+	change("cancel", "2")
+	w.contains(w.post(409, adminToken, site+retryCancelled, cancelled), "has changed since it was shown")
+	w.contains(w.post(409, adminToken, site+sendSecond, second), "has changed since it was shown")
+	w.expect(states, "pending cancelled pending")
+	w.post(200, adminToken, site+cancelPending, pending)
+	w.awaitPage(site, "/", "1 report cancelled")
+	w.expect(states, "pending cancelled cancelled")
+
+	w.expect("SELECT string_agg(action, ' ' ORDER BY id) FROM nightjar.decisions",
+		"cancel_reports retry_reports cancel_reports cancel_reports")
+	w.contains(w.run(0, "nightjar", "evidence", "items", "--from", day(0), "--to", day(0)).output(),
+		"cancel_reports", "Ann", "checked")
+}
+
+func TestOnlyThePauseThatWasShownIsLifted(t *testing.T) {
+	w := newWorld(t).items(10, "", "undo = '7d'")
+	w.run(0, "cleanup", "items")
+	w.run(0, "nightjar", "runs", "pause", "items", "--by", "Bo", "--why", "moving servers")
+	site := w.serveAdmin()
+	const resume = "/actions/resume?job=items"
+	w.contains(w.page(200, site, resume), "by Bo: moving servers")
+	shown := w.formOf(site, resume)
+	w.run(0, "nightjar", "runs", "restore", "items:"+day(0), "--account", "4", "--by", "Cy")
+	w.contains(w.post(409, adminToken, site+resume, shown), "Cy has paused items since")
+	w.expect("SELECT paused::text FROM nightjar.jobs", "true")
+	w.expect("SELECT count(*) FROM nightjar.decisions WHERE action = 'resume'", "0")
+
+	w.contains(w.page(200, site, resume), "by Cy: for a restore of items")
+	w.act(site, resume)
+	w.awaitSQL("(SELECT NOT paused FROM nightjar.jobs)")
+}
+
+func TestAJobCanBeStoppedWhileTheConfigFileIsBroken(t *testing.T) {
+	w, key := heldNight(t)
+	site := w.serve()
+	w.config(mailTable + itemsJob + "max_percent = 200")
+	w.contains(w.page(409, site, "/actions/approve?run="+key), ">cleanup.items.max_percent")
+	w.act(site, "/actions/pause?job=items")
+	w.act(site, "/actions/cancel?run="+key)
+	w.awaitSQL("(SELECT state = 'cancelled' FROM nightjar.runs) AND (SELECT paused FROM nightjar.jobs)")
+	w.expect("SELECT count(*) FROM items", "85")
+}
+
+func TestARestoreWaitsForTheOneBeforeItAndThenPausesItsJob(t *testing.T) {
 	w := newWorld(t).items(10, "", "undo = '7d'")
 	w.run(0, "cleanup", "items")
 	site := w.serveAdmin()
@@ -120,8 +183,12 @@ func TestARestoreWaitsForTheOneBeforeIt(t *testing.T) {
 	gate.await()
 	w.act(site, restore+"&account=5")
 	w.awaitPage(site, "/", "waiting for another restore")
+	w.act(site, restore+"&account=5")
+	w.run(0, "nightjar", "runs", "resume", "items")
 	gate.open()
 	w.awaitSQL("(SELECT count(*) = 15 FROM items WHERE account_id IN (4, 5))")
+	w.expect("SELECT paused::text FROM nightjar.jobs", "true")
+	w.awaitPage(site, "/", "nothing was left to restore")
 }
 
 func TestAnActionIsConfirmedOnceAndIsNeverSaidToRepeatItself(t *testing.T) {

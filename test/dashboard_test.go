@@ -88,6 +88,7 @@ func TestTheDashboardInABrowser(t *testing.T) {
 	for path, status := range map[string]int{
 		"/jobs/nothing": 404, "/reports?job=nothing": 404, "/differences/0": 404, "/nothing": 404,
 		"/jobs/items/": 404, "/differences/": 404, "/differences?account=ACCT_1": 404,
+		"/no/such/page": 404, "/actions/": 404, "/differences.csv?account=ACCT_1": 404,
 		"/differences?account=acct_1": 200,
 		"/differences?from=yesterday": 400, "/reports?state=lost": 400, "/search?q=%00%ff&reports=x": 200,
 	} {
@@ -177,6 +178,8 @@ func TestPagesFollowTheConfigAndShowMailThatIsOwed(t *testing.T) {
 	zone := fmt.Sprintf("timezone = 'Etc/GMT%+d'\n", time.Now().UTC().Hour()-12)
 	added := strings.NewReplacer("cleanup.items", "cleanup.added", "RECENTLY", "* * * * *").Replace(itemsJob)
 	w.config(mailTable + added + zone + "max_percent = 100")
+	w.page(200, site, "/jobs/added")
+	w.lacks(w.page(200, site, "/"), "cannot start")
 	w.run(0, "cleanup", "added")
 	front := w.page(200, site, "/")
 	w.contains(front, `href="/jobs/added"`, "will be written after", "the next are written at 23:59")
@@ -220,7 +223,7 @@ func TestTheDashboardNeedsItsTokenAndMetricsSayNothingPrivate(t *testing.T) {
 	w.get(401, site+"/?token=wrong", "Host", "rebound.example")
 	w.get(200, site, "Host", "rebound.example", "Authorization", "Bearer "+apiToken)
 	w.get(404, site+"/runs/nothing%00", "Authorization", "Bearer "+apiToken)
-	w.request(405, "POST", site, "")
+	w.request(401, "POST", site, "")
 	w.get(200, site+"/healthz")
 	w.get(200, site+"/readyz")
 	metrics := w.get(200, site+"/metrics")

@@ -70,7 +70,9 @@ func (a *App) Desk() operator.Desk {
 func (a *App) freshDesk() (operator.Desk, error) {
 	fresh, err := config.Load(a.ConfigPath)
 	desk := a.Desk()
-	desk.Config = fresh
+	if err == nil {
+		desk.Config = fresh
+	}
 	return desk, err
 }
 

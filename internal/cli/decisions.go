@@ -42,7 +42,7 @@ func (c *runsResume) Run(ctx context.Context, a *app.App) error {
 
 // unpause approves no held run; that takes the run's own key.
 func (c *runsResume) unpause(ctx context.Context, a *app.App) error {
-	if err := a.Desk().SetPaused(ctx, c.Key, false, c.signature()); err != nil {
+	if err := a.Desk().Resume(ctx, c.Key, nil, c.signature()); err != nil {
 		return err
 	}
 	fmt.Printf("%s is no longer paused, and goes on at its next launch.\n", c.Key)
@@ -91,7 +91,7 @@ func (c *runsPause) Run(ctx context.Context, a *app.App) error {
 	if err := a.Start(ctx); err != nil {
 		return err
 	}
-	if err := a.Desk().SetPaused(ctx, c.Job, true, c.signature()); err != nil {
+	if err := a.Desk().Pause(ctx, c.Job, c.signature()); err != nil {
 		return err
 	}
 	fmt.Printf("%s is paused until `nightjar runs resume %[1]s`. Reports that are queued still go out.\n", c.Job)

@@ -50,14 +50,12 @@ func (c *runsRestore) Run(ctx context.Context, a *app.App) error {
 	if c.DryRun {
 		return show(c.Format, r, r.print)
 	}
-	if err := restore.Pause(ctx, c.signature()); err != nil {
-		return err
-	}
 	var restored atomic.Int64
 	stop := showProgress(ctx, func(context.Context) string {
 		return fmt.Sprintf("%d of %d rows restored", restored.Load(), restore.Expected.Rows())
 	})
 	r.Result, err = restore.Do(ctx, c.signature(), restored.Store)
+	r.Paused = restore.Paused
 	stop()
 	return errors.Join(err, show(c.Format, r, r.print))
 }

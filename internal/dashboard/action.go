@@ -37,6 +37,7 @@ type proposal struct {
 }
 
 func (s *Dashboard) propose(ctx context.Context, v *visit) (proposal, error) {
+	action := v.PathValue("action")
 	propose := map[string]func(context.Context, *visit, operator.Desk) (proposal, error){
 		"approve":        s.proposeApproval,
 		"cancel":         s.proposeCancel,
@@ -46,12 +47,13 @@ func (s *Dashboard) propose(ctx context.Context, v *visit) (proposal, error) {
 		"retry-reports":  proposeRetry,
 		"cancel-reports": proposeGivingUp,
 		"resolve":        proposeResolution,
-	}[v.PathValue("action")]
+	}[action]
 	if propose == nil {
 		return proposal{}, failure.NotFound.Errorf("there is no such action")
 	}
 	desk, err := s.Desk()
-	if err != nil {
+	// Only these two depend on the jobs' present rules. A mistake in the file must not keep anyone from stopping a job.
+	if err != nil && (action == "approve" || action == "restore") {
 		return proposal{}, err
 	}
 	return propose(ctx, v, desk)

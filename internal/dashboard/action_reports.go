@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
+	"time"
 
 	"github.com/nightjar-run/nightjar/internal/delivery"
 	"github.com/nightjar-run/nightjar/internal/failure"
@@ -20,14 +20,30 @@ type picked struct {
 	delivery.Filter
 	// which words them, and back is their page.
 	which, back string
-	shown       map[string]string
+	// state is that of the one report, or of the first in a list's filter.
+	state delivery.State
+	shown map[string]string
 }
 
-// pickReports reads the one report or the list that an action is about. It refuses reports in the given states.
+// pickReports reads the one report or the list that an action is about. It refuses reports in the given states. Once
+// the action is confirmed, it leaves out any report that has been settled or retried since it was shown.
 func pickReports(ctx context.Context, v *visit, db postgres.DB, refused ...delivery.State) (picked, error) {
+	pick := pickOne
 	if v.FormValue("id") == "" {
-		return pickList(ctx, v, db, refused)
+		pick = pickList
 	}
+	p, err := pick(ctx, v, db, refused)
+	if err != nil {
+		return p, err
+	}
+	if v.Method == http.MethodPost {
+		p.AsOf = new(time.UnixMicro(v.shown("at")))
+	}
+	p.shown["at"] = fmt.Sprint(v.Now.UnixMicro())
+	return p, nil
+}
+
+func pickOne(ctx context.Context, v *visit, db postgres.DB, refused []delivery.State) (picked, error) {
 	id, err := parseID(v.FormValue("id"), "report")
 	if err != nil {
 		return picked{}, err
@@ -39,6 +55,7 @@ func pickReports(ctx context.Context, v *visit, db postgres.DB, refused ...deliv
 	return picked{
 		Filter: delivery.Filter{IDs: []int64{id}, Job: story.Job},
 		which:  fmt.Sprintf("report %d to %s", id, story.Recipient), back: reportLink(id),
+		state: story.State, shown: map[string]string{},
 	}, err
 }
 
@@ -55,6 +72,8 @@ func pickList(ctx context.Context, v *visit, db postgres.DB, refused []delivery.
 	if total == 0 || slices.Contains(refused, p.States[0]) {
 		return p, failure.Usage.Errorf("there are no such reports to settle")
 	}
+	p.state = p.States[0]
+	p.shown = map[string]string{"reports": fmt.Sprint(total)}
 	p.which = report.Count(total, state+" report")
 	if p.Job != "" {
 		p.which += " of " + p.Job
@@ -69,7 +88,7 @@ func pickList(ctx context.Context, v *visit, db postgres.DB, refused []delivery.
 	}
 	newest, err := delivery.Find(ctx, db, delivery.Filter{}, 1)
 	if len(newest) > 0 {
-		p.shown = map[string]string{"reports": fmt.Sprint(total), "newest": fmt.Sprint(newest[0].ID)}
+		p.shown["newest"] = fmt.Sprint(newest[0].ID)
 	}
 	return p, err
 }
@@ -77,20 +96,18 @@ func pickList(ctx context.Context, v *visit, db postgres.DB, refused []delivery.
 // keepToShown lets a list have shrunk since its confirmation was shown, as a pending one does all the time. It leaves
 // out any report that was written since.
 func (p *picked) keepToShown(v *visit, total int64) error {
-	shown, _ := strconv.ParseInt(v.PostFormValue("reports"), 10, 64) // Without a number, no report was shown.
-	if total > shown {
+	if total > v.shown("reports") {
 		return failure.Usage.Errorf("there are now %s, more than were shown, so nothing was changed", p.which)
 	}
-	newest, err := parseID(v.PostFormValue("newest"), "report")
-	p.Before = newest + 1
-	return err
+	p.Before = v.shown("newest") + 1
+	return nil
 }
 
 // tellCount shows how many reports an action has changed, and fails if that is none.
 func tellCount(show progress, changed int, did string, err error) error {
 	show(func(a *activity) { a.Outcome = report.Count(int64(changed), "report") + " " + did })
 	if err == nil && changed == 0 {
-		return failure.Usage.Errorf("no report was %s, because each is being sent or has been settled meanwhile", did)
+		return failure.Usage.Errorf("no report was %s: each is being sent or has changed since it was shown", did)
 	}
 	return err
 }
@@ -103,7 +120,7 @@ func proposeRetry(ctx context.Context, v *visit, desk operator.Desk) (proposal, 
 		}
 		return nil // The reports that still wait may well be others, and each one's page says how it stands.
 	}
-	return proposal{
+	retry := proposal{
 		What: "Retry " + p.which, Button: "Retry", Back: p.back, Shown: p.shown,
 		Consequences: []string{
 			"The same mail is queued again for the same address, with fresh attempts. The cleanup is not repeated.",
@@ -113,7 +130,13 @@ func proposeRetry(ctx context.Context, v *visit, desk operator.Desk) (proposal, 
 			queued, err := desk.RetryReports(ctx, p.Filter, false, by)
 			return send, tellCount(show, queued, "queued again", err)
 		},
-	}, err
+	}
+	if p.state == delivery.Pending {
+		retry.What = "Send " + p.which + " now"
+		retry.Button = "Send now"
+		retry.Consequences = []string{"The mail goes at once. It no longer waits for send_at or for its next try."}
+	}
+	return retry, err
 }
 
 func proposeGivingUp(ctx context.Context, v *visit, desk operator.Desk) (proposal, error) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 
 	"github.com/nightjar-run/nightjar/internal/cleanup/undo"
@@ -25,8 +24,7 @@ func (s *Dashboard) proposeApproval(ctx context.Context, v *visit, desk operator
 	}
 	p = proposal{What: "Approve " + r.Key, Button: "Approve and run", Back: runLink(r.Key)}
 	if v.Method == http.MethodPost { // The form has what was on the screen.
-		seen := run.Seen{Plan: run.PlanID(v.PostFormValue("plan"))}
-		seen.Rows, _ = strconv.ParseInt(v.PostFormValue("rows"), 10, 64) // Without a number, no row is approved.
+		seen := run.Seen{Plan: run.PlanID(v.PostFormValue("plan")), Rows: v.shown("rows")}
 		p.decide = func(ctx context.Context, by run.Signature, _ progress) (operator.Work, error) {
 			return desk.Approve(ctx, r.Key, &seen, by)
 		}
@@ -110,9 +108,8 @@ func (s *Dashboard) proposeRestore(ctx context.Context, v *visit, desk operator.
 		"First this pauses " + strings.Join(restore.Pauses, " and ") + ", whose next run could take the rows again. " +
 			"Mend the rule or the data before you resume.",
 	}
-	p.decide = func(ctx context.Context, by run.Signature, show progress) (operator.Work, error) {
-		work := func(ctx context.Context) error { return restoreInTurn(ctx, restore, by, show) }
-		return work, restore.Pause(ctx, by)
+	p.decide = func(_ context.Context, by run.Signature, show progress) (operator.Work, error) {
+		return func(ctx context.Context) error { return restoreInTurn(ctx, restore, by, show) }, nil
 	}
 	return p, nil
 }
@@ -129,33 +126,13 @@ func restoreInTurn(ctx context.Context, restore *operator.Restore, by run.Signat
 		show(func(a *activity) { a.Outcome = "waiting for another restore to end" })
 		result, err = restore.Do(ctx, by, tell)
 	}
+	if err == nil && result.Rows() == 0 {
+		show(func(a *activity) { a.Outcome = "nothing was left to restore" })
+		return nil
+	}
 	show(func(a *activity) { a.Restored = &result })
 	if failure.Is(err, failure.Wait) { // No later launch goes on with a restore.
 		return failure.Hold.Wrap(err)
 	}
 	return err
-}
-
-func proposePause(_ context.Context, v *visit, desk operator.Desk) (proposal, error) {
-	return proposePaused(v.text("job"), desk, true, "Pause",
-		"A run that is under way stops after its current page, and no further run starts until the job is resumed.",
-		"Reports that are queued still go out.")
-}
-
-func proposeResume(_ context.Context, v *visit, desk operator.Desk) (proposal, error) {
-	return proposePaused(v.text("job"), desk, false, "Resume",
-		"The job goes on at the clock's next tick. If a run is due, it starts then.",
-		"A run takes whatever the rule matches, even rows that were restored. A held run stays held.")
-}
-
-func proposePaused(job string, desk operator.Desk, paused bool, verb string, says ...string) (proposal, error) {
-	if desk.Config.Job(job) == nil {
-		return proposal{}, desk.Config.NoSuchJob(job)
-	}
-	return proposal{
-		What: verb + " " + job, Button: verb + " the job", Back: jobLink(job), Consequences: says,
-		decide: func(ctx context.Context, by run.Signature, _ progress) (operator.Work, error) {
-			return nil, desk.SetPaused(ctx, job, paused, by)
-		},
-	}, nil
 }

@@ -28,7 +28,7 @@ type Dashboard struct {
 	Keys httpserver.Keys
 	// Monitor returns a monitor that goes by the config as it is now. With an error, it goes by the one from start-up.
 	Monitor func() (*monitor.Monitor, error)
-	// Desk returns a desk that goes by the config as it is now.
+	// Desk returns a desk that goes by the config in the same way.
 	Desk      func() (operator.Desk, error)
 	Retention retention.Config
 	// QueueURL is the work queue's page in RabbitMQ's management UI, if known.
@@ -58,11 +58,7 @@ func (s *Dashboard) Route(ctx context.Context, mux *http.ServeMux) (end func()) 
 		"GET /search":                  page(s, "search", s.searchPage),
 		"GET /actions/{action}":        page(s, "confirm", s.confirmPage),
 		"POST /actions/{action}":       s.timed(s.act),
-		// A pattern for every other path would clash with those of the page API.
-		"GET /{unknown}":    s.timed(noSuchPage),
-		"GET /jobs/":        s.timed(noSuchPage),
-		"GET /reports/":     s.timed(noSuchPage),
-		"GET /differences/": s.timed(noSuchPage),
+		"/":                            s.timed(noSuchPage),
 	} {
 		mux.Handle(pattern, s.Keys.Guard(guard.Handler(handler)))
 	}

@@ -55,14 +55,7 @@ type differencesData struct {
 
 func (s *Dashboard) differencesPage(ctx context.Context, v *visit) (d differencesData, err error) {
 	v.Title = "Differences"
-	d.Filter, err = differenceFilter(v)
-	if err != nil {
-		return d, err
-	}
-	d.Jobs, err = v.jobsBeside(ctx, d.Job)
-	if err == nil {
-		err = v.checkAccount(ctx, d.Filter)
-	}
+	d.Filter, d.Jobs, err = v.knownFilter(ctx)
 	if err != nil {
 		return d, err
 	}
@@ -82,6 +75,19 @@ func (s *Dashboard) differencesPage(ctx context.Context, v *visit) (d difference
 	d.CSV = differencesLink("/differences.csv", d.Filter)
 	d.Differences, err = s.listDifferences(ctx, v, d.Filter, d.Sum.Count)
 	return d, err
+}
+
+// knownFilter reads a filter whose job and account must exist. It also returns the jobs to choose from.
+func (v *visit) knownFilter(ctx context.Context) (f reconcile.Filter, jobs []string, err error) {
+	f, err = differenceFilter(v)
+	if err != nil {
+		return f, nil, err
+	}
+	jobs, err = v.jobsBeside(ctx, f.Job)
+	if err != nil {
+		return f, nil, err
+	}
+	return f, jobs, v.checkAccount(ctx, f)
 }
 
 // checkAccount refuses an account that has had no run, since an empty list would read as good news.
@@ -109,13 +115,13 @@ func (s *Dashboard) listDifferences(
 }
 
 func (s *Dashboard) differencesCSV(w http.ResponseWriter, v *visit) error {
-	f, err := differenceFilter(v)
+	ctx, cancel := context.WithTimeout(v.Context(), patience)
+	defer cancel()
+	f, _, err := v.knownFilter(ctx)
 	if err != nil {
 		return err
 	}
 	// Once the file has begun, no error page can take its place. So its first line is read beforehand.
-	ctx, cancel := context.WithTimeout(v.Context(), patience)
-	defer cancel()
 	if _, err := reconcile.List(ctx, s.Pool, f, postgres.Part{Most: 1}); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/nightjar-run/nightjar/internal/mail"
 	"github.com/nightjar-run/nightjar/internal/monitor"
 	"github.com/nightjar-run/nightjar/internal/postgres"
+	"github.com/nightjar-run/nightjar/internal/run"
 	"github.com/nightjar-run/nightjar/internal/schedule"
 )
 
@@ -68,6 +69,12 @@ func (v *visit) date(name string) (date schedule.Date, err error) {
 		err = failure.Usage.Wrap(date.UnmarshalText([]byte(text)))
 	}
 	return date, err
+}
+
+// shown returns a number that a confirmation has hidden in its form, or 0 if there is none.
+func (v *visit) shown(name string) int64 {
+	number, _ := strconv.ParseInt(v.PostFormValue(name), 10, 64)
+	return number
 }
 
 func parseID(text, what string) (int64, error) {
@@ -162,6 +169,9 @@ func (s *Dashboard) serve(handle handler) http.HandlerFunc {
 			v.ConfigProblem = err.Error()
 		}
 		v.Now, err = postgres.Now(ctx, s.Pool)
+		if err == nil { // The config may have gained a job.
+			err = run.In(s.Pool).RegisterJobs(ctx, run.Names(v.monitor.Jobs))
+		}
 		if err == nil {
 			err = handle(w, v)
 		}

@@ -31,24 +31,34 @@ var (
 )
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
-	"script":  func() template.JS { return template.JS(script) }, //nolint:gosec // It is our own.
-	"clock":   monitor.Clock,
-	"moment":  moment,
-	"count":   report.Count,
-	"capital": report.Capitalized,
-	"words":   words[string],
-	"path":    url.PathEscape,
-	"code":    code,
-	"dates":   recentDates,
-	"glance":  glance,
-	"took":    schedule.BriefSeconds,
-	"join":    strings.Join,
+	"script":   func() template.JS { return template.JS(script) }, //nolint:gosec // It is our own.
+	"clock":    monitor.Clock,
+	"moment":   moment,
+	"count":    report.Count,
+	"capital":  report.Capitalized,
+	"sentence": sentence,
+	"words":    words[string],
+	"path":     url.PathEscape,
+	"code":     code,
+	"dates":    recentDates,
+	"glance":   glance,
+	"took":     schedule.BriefSeconds,
+	"join":     strings.Join,
 }).ParseFS(files, "templates/*"))
 
 func moment(t time.Time) string { return t.UTC().Format("2 Jan 2006 15:04:05 MST") }
 
 // words turns a name such as missing_internal into words.
 func words[Name ~string](name Name) string { return strings.ReplaceAll(string(name), "_", " ") }
+
+// sentence gives a message a capital, unless it starts with a name such as a setting's or a run's.
+func sentence(message string) string {
+	first, _, _ := strings.Cut(message, " ")
+	if strings.ContainsAny(first, ".:_/") {
+		return message
+	}
+	return report.Capitalized(message)
+}
 
 type phrase struct {
 	Text string

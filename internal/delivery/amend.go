@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
@@ -22,6 +23,8 @@ type Filter struct {
 	States       []State
 	// Before leaves out the deliveries that have this id or a later one.
 	Before int64
+	// AsOf leaves out the deliveries that have been settled or retried after it.
+	AsOf *time.Time
 }
 
 // Entry is a delivery as operators see it.
@@ -33,7 +36,7 @@ type Event = historyListRow
 func (f Filter) params(most int) deliveryFindParams {
 	p := deliveryFindParams{
 		Ids: f.IDs, Job: f.Job, Date: string(f.Date), Account: f.Account, Most: most,
-		Before: cmp.Or(f.Before, math.MaxInt64),
+		Before: cmp.Or(f.Before, math.MaxInt64), AsOf: f.AsOf,
 	}
 	for _, state := range f.States {
 		p.States = append(p.States, string(state))

@@ -68,17 +68,20 @@ WHERE (coalesce(cardinality($1::bigint[]), 0) = 0 OR d.id = ANY($1::bigint[]))
     AND ($4::text = '' OR d.account = $4::text)
     AND (coalesce(cardinality($5::text[]), 0) = 0 OR d.state = ANY($5::text[]))
     AND d.id < $6::bigint
-ORDER BY d.id DESC LIMIT $7::integer
+    AND ($7::timestamptz IS NULL OR (d.settled_at > $7) IS NOT TRUE AND NOT EXISTS (
+        SELECT FROM nightjar.attempts a WHERE a.delivery_id = d.id AND a.class = 'retried' AND a.at > $7))
+ORDER BY d.id DESC LIMIT $8::integer
 `
 
 type deliveryFindParams struct {
-	Ids     []int64  `json:"ids"`
-	Job     string   `json:"job"`
-	Date    string   `json:"date"`
-	Account string   `json:"account"`
-	States  []string `json:"states"`
-	Before  int64    `json:"before"`
-	Most    int      `json:"most"`
+	Ids     []int64    `json:"ids"`
+	Job     string     `json:"job"`
+	Date    string     `json:"date"`
+	Account string     `json:"account"`
+	States  []string   `json:"states"`
+	Before  int64      `json:"before"`
+	AsOf    *time.Time `json:"as_of"`
+	Most    int        `json:"most"`
 }
 
 type deliveryFindRow struct {
@@ -108,6 +111,7 @@ func (q *querySet) deliveryFind(ctx context.Context, arg deliveryFindParams) ([]
 		arg.Account,
 		arg.States,
 		arg.Before,
+		arg.AsOf,
 		arg.Most,
 	)
 	if err != nil {

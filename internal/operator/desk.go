@@ -6,6 +6,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -94,31 +95,42 @@ func (d Desk) Cancel(ctx context.Context, key string, by run.Signature) (Work, e
 	return d.settle(job, r), run.Cancel(ctx, d.Pool, r, by)
 }
 
-// SetPaused stops a job between pages, or lets it go on at its next launch. It approves no held run.
-func (d Desk) SetPaused(ctx context.Context, job string, paused bool, by run.Signature) error {
+// CheckJob refuses a name that the config does not have.
+func (d Desk) CheckJob(job string) error {
 	if d.Config.Job(job) == nil {
 		return d.Config.NoSuchJob(job)
 	}
-	return run.SetPaused(ctx, d.Pool, job, paused, by)
+	return nil
+}
+
+// Pause stops a job between pages.
+func (d Desk) Pause(ctx context.Context, job string, by run.Signature) error {
+	if err := d.CheckJob(job); err != nil {
+		return err
+	}
+	return run.PauseJob(ctx, d.Pool, job, by)
+}
+
+// Resume lets a job go on at its next launch, and approves no held run. If seen is given, it lifts just that pause.
+func (d Desk) Resume(ctx context.Context, job string, seen *run.EntryID, by run.Signature) error {
+	if err := d.CheckJob(job); err != nil {
+		return err
+	}
+	return run.ResumeJob(ctx, d.Pool, job, seen, by)
 }
 
 // RetryReports queues reports again, and returns their number. It takes sent ones only if resend is set.
 func (d Desk) RetryReports(ctx context.Context, f delivery.Filter, resend bool, by run.Signature) (int, error) {
 	amended, err := d.Ledger.Retry(ctx, f, resend, by.String())
-	return d.revisit(ctx, amended, err)
+	revisitErr := d.Launcher.Finisher.Revisit(ctx, amended.Mailings, run.ActionRetryReports, by)
+	return amended.Deliveries, cmp.Or(err, revisitErr)
 }
 
 // CancelReports gives up on reports that are not sent, and returns their number.
 func (d Desk) CancelReports(ctx context.Context, f delivery.Filter, by run.Signature) (int, error) {
 	amended, err := d.Ledger.Cancel(ctx, f, by.String())
-	return d.revisit(ctx, amended, err)
-}
-
-func (d Desk) revisit(ctx context.Context, amended delivery.Amended, err error) (int, error) {
-	if err != nil {
-		return amended.Deliveries, err
-	}
-	return amended.Deliveries, d.Launcher.Finisher.Revisit(ctx, amended.Mailings)
+	revisitErr := d.Launcher.Finisher.Revisit(ctx, amended.Mailings, run.ActionCancelReports, by)
+	return amended.Deliveries, cmp.Or(err, revisitErr)
 }
 
 // SendReports moves on the reports of one job, or of all if its name is empty. If this process has no way to, it leaves

@@ -21,6 +21,8 @@ type Restore struct {
 	Expected undo.Result
 	// Pauses names the jobs whose next run could take the rows again.
 	Pauses []string
+	// Paused names those of them that Do has paused.
+	Paused []string
 }
 
 // PlanRestore finds the copies of some runs of one job, oldest first. If there are none, the error says why.
@@ -29,7 +31,7 @@ func (d Desk) PlanRestore(ctx context.Context, request undo.Request) (*Restore, 
 	if err != nil {
 		return nil, err
 	}
-	r := &Restore{desk: d, plan: plan, Expected: plan.Expected}
+	r := &Restore{desk: d, plan: plan, Expected: plan.Expected, Paused: []string{}}
 	if plan.Expected.Rows() == 0 {
 		return r, d.explainNoCopies(ctx, request)
 	}
@@ -70,20 +72,22 @@ func (d Desk) explainNoCopies(ctx context.Context, request undo.Request) error {
 	return failure.NotFound.Errorf("%s has no copies, because it removed nothing", what)
 }
 
-// Pause stops the jobs. It must come before Do.
-func (r *Restore) Pause(ctx context.Context, by run.Signature) error {
+func (r *Restore) pause(ctx context.Context, by run.Signature) error {
 	by.Why = "for a restore of " + r.plan.Runs[0].Job
 	for _, job := range r.Pauses {
-		if err := run.SetPaused(ctx, r.desk.Pool, job, true, by); err != nil {
+		if err := run.PauseJob(ctx, r.desk.Pool, job, by); err != nil {
 			return err
 		}
+		r.Paused = append(r.Paused, job)
 	}
 	return nil
 }
 
-// Do puts the rows back, and tells progress, if given, how many have returned so far. It returns what was done even if
-// it fails, and it fails if any row was left out.
+// Do pauses the jobs and puts the rows back. It tells progress, if given, how many have returned so far. It returns
+// what was done even if it fails, and it fails if any row was left out.
 func (r *Restore) Do(ctx context.Context, by run.Signature, progress func(rows int64)) (undo.Result, error) {
+	// The pause waits for this restore's turn, because someone could lift an earlier one during the wait.
+	r.plan.OnTurn = func(ctx context.Context) error { return r.pause(ctx, by) }
 	r.plan.Progress = progress
 	result, err := r.plan.Restore(ctx, r.desk.Pool, r.desk.Launcher.Runner.Holder, by)
 	if err == nil && result.LeftOut.Count > 0 {

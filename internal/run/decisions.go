@@ -116,25 +116,12 @@ func Cancel(ctx context.Context, pool *postgres.Pool, r Run, by Signature) error
 	})
 }
 
-// SetPaused stops a job between pages, or lets it go on.
-func SetPaused(ctx context.Context, pool *postgres.Pool, job string, paused bool, by Signature) error {
-	action := ActionResume
-	if paused {
-		action = ActionPause
-	}
-	return postgres.Tx(ctx, pool, postgres.Limits{Silence: 10 * time.Second}, func(tx pgx.Tx) error {
-		if _, err := In(tx).Record(ctx, job, by.Entry(action, Run{})); err != nil {
-			return err
-		}
-		err := queries(tx).pauseJob(ctx, pauseJobParams{Name: job, Paused: paused})
-		return failure.While("pausing or resuming "+job, err)
-	})
-}
+var decisionLimits = postgres.Limits{Silence: 10 * time.Second}
 
 // amend records a decision and changes a run that is not finalized. It locks the whole row, so it waits for any page
 // that is adding pages, and sees those too.
 func amend(ctx context.Context, pool *postgres.Pool, r Run, e Entry, change func(pgx.Tx, Run) error) error {
-	return postgres.Tx(ctx, pool, postgres.Limits{Silence: 10 * time.Second}, func(tx pgx.Tx) error {
+	return postgres.Tx(ctx, pool, decisionLimits, func(tx pgx.Tx) error {
 		r, err := queries(tx).runLockWhole(ctx, r.ID)
 		if err != nil {
 			return err

@@ -109,10 +109,14 @@ func Seconds(from, to *time.Time) float64 {
 	return to.Sub(*from).Round(time.Millisecond).Seconds()
 }
 
-// Revisit brings runs into line after an operator has retried or cancelled reports of these mailings.
-func (f Finisher) Revisit(ctx context.Context, mailings []uuid.UUID) error {
+// Revisit brings runs into line after an operator has retried or cancelled reports of these mailings. It also puts that
+// decision into their journals, which outlast the reports' own histories.
+func (f Finisher) Revisit(ctx context.Context, mailings []uuid.UUID, action Action, by Signature) error {
 	ids, err := delivery.RunsOf(ctx, f.Pool, mailings)
 	if err != nil {
+		return err
+	}
+	if err := In(f.Pool).RecordAbout(ctx, ids, action, by); err != nil {
 		return err
 	}
 	if err := In(f.Pool).Revisit(ctx, ids); err != nil {

@@ -39,6 +39,9 @@ const (
 	ActionPause   Action = "pause"
 	// ActionWaive let a run remove rows whose owners had not been warned.
 	ActionWaive Action = "waive_warnings"
+	// These are about some of a run's reports.
+	ActionRetryReports  Action = "retry_reports"
+	ActionCancelReports Action = "cancel_reports"
 	// These are about undo copies. The last is the end of their time, and so nobody's decision.
 	ActionRestore        Action = "restore"
 	ActionRestoreAccount Action = "restore_account"
@@ -78,6 +81,14 @@ func (s Store) Record(ctx context.Context, job string, e Entry) (EntryID, error)
 		Job: job, Date: string(e.Date), RunKey: e.Run, Action: string(e.Action), Who: e.By, Why: e.Why, Size: e.Rows,
 	})
 	return EntryID(id), failure.While("recording the decision", err)
+}
+
+// RecordAbout adds the same decision to the journals of several runs.
+func (s Store) RecordAbout(ctx context.Context, runs []int64, action Action, by Signature) error {
+	err := queries(s.db).decisionsInsert(ctx, decisionsInsertParams{
+		Runs: runs, Action: string(action), Who: by.By, Why: by.Why,
+	})
+	return failure.While("recording the decision", err)
 }
 
 // RecordPurge notes that the time of some of a date's undo copies was up.

@@ -200,7 +200,7 @@ func TestACancelKeepsWhatWasDoneAndDropsThePageUnderWay(t *testing.T) {
 
 func TestAPausedJobStopsBetweenPages(t *testing.T) {
 	job := newLetters(t)
-	job.during = func(string) error { return run.SetPaused(t.Context(), job.Pool, "letters", true, run.Signature{}) }
+	job.during = func(string) error { return run.PauseJob(t.Context(), job.Pool, "letters", run.Signature{}) }
 	if _, err := job.work(t.Context()); !failure.Is(err, failure.Wait) {
 		t.Fatalf("a paused job gives %v", err)
 	}

@@ -38,6 +38,8 @@ type Plan struct {
 	Expected Result
 	// Members has the ids of the tables and partitions that are written to.
 	Members []uint32
+	// OnTurn, if set, runs when no other restore is working any more, and before the first row returns.
+	OnTurn func(context.Context) error
 	// Progress, if set, hears after each page how many rows have returned so far.
 	Progress func(rows int64)
 	pages    []pageID
@@ -103,6 +105,11 @@ func (p *Plan) Restore(ctx context.Context, pool *postgres.Pool, holder string, 
 		return total, err
 	}
 	err := lease.Hold(ctx, nil, func(ctx context.Context) error {
+		if p.OnTurn != nil {
+			if err := p.OnTurn(ctx); err != nil {
+				return err
+			}
+		}
 		for left := p.pages; len(left) > 0; {
 			n := 1
 			for n < len(left) && left[n].Run == left[0].Run {

@@ -7,6 +7,8 @@ WHERE (coalesce(cardinality(@ids::bigint[]), 0) = 0 OR d.id = ANY(@ids::bigint[]
     AND (@account::text = '' OR d.account = @account::text)
     AND (coalesce(cardinality(@states::text[]), 0) = 0 OR d.state = ANY(@states::text[]))
     AND d.id < @before::bigint
+    AND (sqlc.narg(as_of)::timestamptz IS NULL OR (d.settled_at > sqlc.narg(as_of)) IS NOT TRUE AND NOT EXISTS (
+        SELECT FROM nightjar.attempts a WHERE a.delivery_id = d.id AND a.class = 'retried' AND a.at > sqlc.narg(as_of)))
 ORDER BY d.id DESC LIMIT @most::integer;
 
 -- name: historyList :many

@@ -2,6 +2,11 @@
 INSERT INTO nightjar.decisions (job, date, run_key, action, who, why, size)
 VALUES (@job, nullif(@date::text, '')::date, @run_key, @action::text, @who, @why, @size) RETURNING id;
 
+-- name: decisionsInsert :exec
+INSERT INTO nightjar.decisions (job, date, run_key, action, who, why, size)
+SELECT r.job, r.date, r.key, @action::text, @who::text, @why::text, 0
+FROM nightjar.runs r WHERE r.id = ANY(@runs::bigint[]) ORDER BY r.id;
+
 -- name: purgeRecord :exec
 -- purgeRecord keeps one entry for each date, with the time of its latest purge.
 INSERT INTO nightjar.decisions AS d (job, date, run_key, action, who, why, size)
@@ -10,6 +15,10 @@ ON CONFLICT (job, date) WHERE action = 'purge' DO UPDATE SET at = excluded.at, s
 
 -- name: decisionGrow :exec
 UPDATE nightjar.decisions SET size = size + @more WHERE id = @id;
+
+-- name: lastPause :many
+SELECT id, at, who, why FROM nightjar.decisions WHERE job = @job AND date IS NULL AND action = 'pause'
+ORDER BY id DESC LIMIT 1;
 
 -- name: decisionsWithin :many
 SELECT at, job, coalesce(date::text, '')::text AS date, run_key, action, who, why, size FROM nightjar.decisions d
