@@ -122,15 +122,35 @@ func (d Desk) Resume(ctx context.Context, job string, seen *run.EntryID, by run.
 // RetryReports queues reports again, and returns their number. It takes sent ones only if resend is set.
 func (d Desk) RetryReports(ctx context.Context, f delivery.Filter, resend bool, by run.Signature) (int, error) {
 	amended, err := d.Ledger.Retry(ctx, f, resend, by.String())
-	revisitErr := d.Launcher.Finisher.Revisit(ctx, amended.Mailings, run.ActionRetryReports, by)
+	revisitErr := d.revisit(ctx, amended, run.ActionRetryReports, by)
 	return amended.Deliveries, cmp.Or(err, revisitErr)
 }
 
 // CancelReports gives up on reports that are not sent, and returns their number.
 func (d Desk) CancelReports(ctx context.Context, f delivery.Filter, by run.Signature) (int, error) {
 	amended, err := d.Ledger.Cancel(ctx, f, by.String())
-	revisitErr := d.Launcher.Finisher.Revisit(ctx, amended.Mailings, run.ActionCancelReports, by)
+	revisitErr := d.revisit(ctx, amended, run.ActionCancelReports, by)
 	return amended.Deliveries, cmp.Or(err, revisitErr)
+}
+
+// revisit brings the runs of amended reports into line. It also puts the decision into their journals, which outlast
+// the reports' own histories.
+func (d Desk) revisit(ctx context.Context, amended delivery.Amended, action run.Action, by run.Signature) error {
+	ids, err := delivery.RunsOf(ctx, d.Pool, amended.Mailings)
+	if err != nil {
+		return err
+	}
+	store := run.In(d.Pool)
+	runs, err := store.ByID(ctx, ids)
+	if err != nil {
+		return err
+	}
+	for _, r := range runs {
+		if _, err := store.Record(ctx, r.Job, by.Entry(action, r)); err != nil {
+			return err
+		}
+	}
+	return d.Launcher.Finisher.Revisit(ctx, ids)
 }
 
 // SendReports moves on the reports of one job, or of all if its name is empty. If this process has no way to, it leaves

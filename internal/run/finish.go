@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 	"go.uber.org/zap"
 
@@ -109,16 +108,8 @@ func Seconds(from, to *time.Time) float64 {
 	return to.Sub(*from).Round(time.Millisecond).Seconds()
 }
 
-// Revisit brings runs into line after an operator has retried or cancelled reports of these mailings. It also puts that
-// decision into their journals, which outlast the reports' own histories.
-func (f Finisher) Revisit(ctx context.Context, mailings []uuid.UUID, action Action, by Signature) error {
-	ids, err := delivery.RunsOf(ctx, f.Pool, mailings)
-	if err != nil {
-		return err
-	}
-	if err := In(f.Pool).RecordAbout(ctx, ids, action, by); err != nil {
-		return err
-	}
+// Revisit brings runs into line after an operator has retried or cancelled some of their reports.
+func (f Finisher) Revisit(ctx context.Context, ids []int64) error {
 	if err := In(f.Pool).Revisit(ctx, ids); err != nil {
 		return err
 	}

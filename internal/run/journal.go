@@ -83,14 +83,6 @@ func (s Store) Record(ctx context.Context, job string, e Entry) (EntryID, error)
 	return EntryID(id), failure.While("recording the decision", err)
 }
 
-// RecordAbout adds the same decision to the journals of several runs.
-func (s Store) RecordAbout(ctx context.Context, runs []int64, action Action, by Signature) error {
-	err := queries(s.db).decisionsInsert(ctx, decisionsInsertParams{
-		Runs: runs, Action: string(action), Who: by.By, Why: by.Why,
-	})
-	return failure.While("recording the decision", err)
-}
-
 // RecordPurge notes that the time of some of a date's undo copies was up.
 func (s Store) RecordPurge(ctx context.Context, job string, date schedule.Date, rows int64) error {
 	return queries(s.db).purgeRecord(ctx, purgeRecordParams{Job: job, Date: date, Size: rows})

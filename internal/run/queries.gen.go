@@ -58,29 +58,6 @@ func (q *querySet) decisionInsert(ctx context.Context, arg decisionInsertParams)
 	return id, err
 }
 
-const decisionsInsert = `-- name: decisionsInsert :exec
-INSERT INTO nightjar.decisions (job, date, run_key, action, who, why, size)
-SELECT r.job, r.date, r.key, $1::text, $2::text, $3::text, 0
-FROM nightjar.runs r WHERE r.id = ANY($4::bigint[]) ORDER BY r.id
-`
-
-type decisionsInsertParams struct {
-	Action string  `json:"action"`
-	Who    string  `json:"who"`
-	Why    string  `json:"why"`
-	Runs   []int64 `json:"runs"`
-}
-
-func (q *querySet) decisionsInsert(ctx context.Context, arg decisionsInsertParams) error {
-	_, err := q.db.Exec(ctx, decisionsInsert,
-		arg.Action,
-		arg.Who,
-		arg.Why,
-		arg.Runs,
-	)
-	return err
-}
-
 const decisionsWithin = `-- name: decisionsWithin :many
 SELECT at, job, coalesce(date::text, '')::text AS date, run_key, action, who, why, size FROM nightjar.decisions d
 WHERE job = $1 AND (d.date BETWEEN $2::date AND $3::date OR d.date IS NULL AND at >= $4 AND at < $5)

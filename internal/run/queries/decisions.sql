@@ -2,11 +2,6 @@
 INSERT INTO nightjar.decisions (job, date, run_key, action, who, why, size)
 VALUES (@job, nullif(@date::text, '')::date, @run_key, @action::text, @who, @why, @size) RETURNING id;
 
--- name: decisionsInsert :exec
-INSERT INTO nightjar.decisions (job, date, run_key, action, who, why, size)
-SELECT r.job, r.date, r.key, @action::text, @who::text, @why::text, 0
-FROM nightjar.runs r WHERE r.id = ANY(@runs::bigint[]) ORDER BY r.id;
-
 -- name: purgeRecord :exec
 -- purgeRecord keeps one entry for each date, with the time of its latest purge.
 INSERT INTO nightjar.decisions AS d (job, date, run_key, action, who, why, size)
