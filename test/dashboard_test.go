@@ -223,7 +223,7 @@ func TestTheDashboardNeedsItsTokenAndMetricsSayNothingPrivate(t *testing.T) {
 	w.get(401, site+"/?token=wrong", "Host", "rebound.example")
 	w.get(200, site, "Host", "rebound.example", "Authorization", "Bearer "+apiToken)
 	w.get(404, site+"/runs/nothing%00", "Authorization", "Bearer "+apiToken)
-	w.request(401, "POST", site, "")
+	w.request(405, "POST", site, "")
 	w.get(200, site+"/healthz")
 	w.get(200, site+"/readyz")
 	metrics := w.get(200, site+"/metrics")

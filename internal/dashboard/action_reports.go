@@ -99,8 +99,9 @@ func (p *picked) keepToShown(v *visit, total int64) error {
 	if total > v.shown("reports") {
 		return failure.Usage.Errorf("there are now %s, more than were shown, so nothing was changed", p.which)
 	}
-	p.Before = v.shown("newest") + 1
-	return nil
+	newest, err := parseID(v.PostFormValue("newest"), "report")
+	p.Before = newest + 1
+	return err
 }
 
 // tellCount shows how many reports an action has changed, and fails if that is none.

@@ -43,6 +43,9 @@ type Dashboard struct {
 // waits for it.
 func (s *Dashboard) Route(ctx context.Context, mux *http.ServeMux) (end func()) {
 	s.work = newTasks(ctx)
+	// The pages have a mux of their own, since the pattern for every other path would clash with those of the page API.
+	pages := http.NewServeMux()
+	mux.Handle("/", pages)
 	guard := http.NewCrossOriginProtection()
 	for pattern, handler := range map[string]http.Handler{
 		"GET /{$}":                     page(s, "tonight", s.frontPage),
@@ -58,9 +61,9 @@ func (s *Dashboard) Route(ctx context.Context, mux *http.ServeMux) (end func()) 
 		"GET /search":                  page(s, "search", s.searchPage),
 		"GET /actions/{action}":        page(s, "confirm", s.confirmPage),
 		"POST /actions/{action}":       s.timed(s.act),
-		"/":                            s.timed(noSuchPage),
+		"GET /":                        s.timed(noSuchPage),
 	} {
-		mux.Handle(pattern, s.Keys.Guard(guard.Handler(handler)))
+		pages.Handle(pattern, s.Keys.Guard(guard.Handler(handler)))
 	}
 	return s.work.end
 }
